@@ -1,0 +1,48 @@
+"""Run the benchmarks and print each figure as it is measured."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+import torch
+
+from benchmarks import gnn_lstm, linear
+from benchmarks.harness import Bench
+from fmri_cli.core.errors import UserError
+from fmri_cli.core.parallel import cores
+from fmri_cli.training.backend import choose_device, describe
+
+BENCHMARKS = {
+    "gnn_lstm.step": gnn_lstm.step,
+    "gnn_lstm.command": gnn_lstm.command,
+    "linear.log": linear.log,
+    "linear.tangent": linear.tangent,
+}
+
+
+def main():
+    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")  # as the command sets it
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"beginnings of: {', '.join(BENCHMARKS)} (default: all)")
+    parser.add_argument("--full", action="store_true", help="the long runs; they resume from outputs/bench")
+    parser.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
+    arguments = parser.parse_args()
+    chosen = [name for name in BENCHMARKS if name.startswith(tuple(arguments.names) or "")]
+    if not chosen:
+        parser.error(f"no benchmark begins with {' or '.join(arguments.names)}")
+    device = choose_device(arguments.device)
+    print(f"{describe(device)}, {cores()} cores, torch {torch.__version__}", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{scratch}/inductor"  # compile times are first-time ones
+        bench = Bench(Path("outputs/bench"), Path(scratch), device.type, arguments.full)
+        for name in chosen:
+            for what, figure in BENCHMARKS[name](bench):
+                print(f"{name:<18}{what:<48}{figure}", flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except UserError as error:
+        raise SystemExit(f"{error}\nThe benchmarks download nothing: see docs/performance.md.") from None

@@ -1,0 +1,78 @@
+"""GNN-LSTM on the default ABIDE I cohort: a training step against the usual loop's, and whole commands."""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch_geometric.loader import DataLoader
+
+from benchmarks import usual_gnn_lstm as usual
+from benchmarks.harness import DEFAULT_COHORT, timed
+from fmri_cli.core.parallel import cores
+from fmri_cli.features.inputs import compute_inputs
+from fmri_cli.training import loop
+from fmri_cli.training.job import Job
+
+OVERRIDES = ["model=gnn_lstm", *DEFAULT_COHORT]
+
+
+def step(bench, overrides=()):
+    experiment, cohort, splits, engine = bench.load([*OVERRIDES, "train.monitor=null", *overrides])
+    recipe, gpu = experiment.model, engine.device.type == "cuda"
+    usual_ms = _usual_step(recipe, cohort, splits[0], engine, steps=40 if gpu else 12)
+    yield "usual PyG loop, fp32", f"{usual_ms:.1f} ms a step"
+    inputs = engine.inputs(recipe, cohort)
+    side_by_side = splits if gpu else splits[: cores()]
+    for compiled in (False, True):
+        ms, start_up = our_step(
+            recipe, cohort, side_by_side, engine, inputs, compiled, epochs=10 if gpu else 2
+        )
+        how = f"{engine.precision(recipe)}, {len(side_by_side)} folds at once" + ", compiled" * compiled
+        yield (
+            f"fmri-run, {how}",
+            f"{ms:.2f} ms a step and fold: {usual_ms / ms:.1f}x; start-up {start_up:.1f} s",
+        )
+
+
+def our_step(recipe, cohort, splits, engine, inputs, compiled, epochs):
+    """Milliseconds a step, from the time that further epochs add; and the seconds that a first run adds."""
+
+    def seconds(count):
+        train = recipe.train.model_copy(update={"epochs": count, "compile": compiled})
+        jobs = [Job.of(replace(recipe, train=train), cohort, split) for split in splits]
+        return timed(lambda: list(engine.run(jobs, inputs, len(jobs), lambda _: None)))[0]
+
+    first, short, long = seconds(1), seconds(1), seconds(1 + epochs)
+    steps = sum(math.ceil(len(cohort.rows(s.train + s.validation)) / recipe.train.batch_size) for s in splits)
+    return 1000 * (long - short) / (epochs * steps), max(first - short, 0)
+
+
+def _usual_step(recipe, cohort, split, engine, steps):
+    names = ("connectivity", "graph", "series", "frames")
+    inputs = compute_inputs(cohort, names, recipe.features, engine.device, engine.cache, engine.progress)
+    job, size = Job.of(recipe, cohort, split), recipe.train.batch_size
+    feed, _ = loop.fit_transforms(job, inputs)
+    batch = feed.batch(feed.tensor(job.train.rows[: steps * size]))
+    columns = [*(batch[name].cpu() for name in names), job.train.labels[: steps * size]]
+    samples = [usual.to_sample(*scan) for scan in zip(*columns, strict=True)]
+    model = usual.UsualGnnLstm(batch["series"].shape[-1], job.classes, **recipe.arguments).to(engine.device)
+    optimizer = torch.optim.AdamW(model.parameters(), recipe.train.lr, weight_decay=recipe.train.weight_decay)
+    usual.train_epoch(model, DataLoader(samples[: 3 * size], size), optimizer, engine.device)
+    loader = DataLoader(samples, size, shuffle=True)
+    return 1000 * timed(lambda: usual.train_epoch(model, loader, optimizer, engine.device))[0] / len(loader)
+
+
+def command(bench):
+    """On the CPU the default run is long, so the quick benchmark stops after one epoch."""
+    whole = bench.full or bench.device == "cuda"
+    out = bench.scratch / "gnn_lstm"
+    if whole and bench.device == "cpu":
+        out = bench.folder / "gnn_lstm"
+    resumed = out.exists()
+    overrides = OVERRIDES + ["train.epochs=1"] * (not whole)
+    cold = bench.command(overrides, out, "gnn-cache")
+    title = ("defaults" if whole else "1 epoch") + (", resumed" if resumed else ", cold cache")
+    yield title, f"{cold.seconds:.1f} s, peak memory {cold.peak_gb:.2f} GB"
+    if whole:
+        yield "AUC, accuracy", f"{cold.score()}, {cold.score('accuracy')}"
+    yield "the same command again", f"{bench.command(overrides, out, 'gnn-cache').seconds:.1f} s"

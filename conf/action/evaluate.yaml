@@ -1,0 +1,3 @@
+# @package _global_
+# Cross-validate a model beside the baselines.
+action: evaluate

@@ -1,0 +1,71 @@
+# docs/configuration.md explains every key.
+defaults:
+  - _self_
+  - action: evaluate
+  - data: synthetic
+  - connectivity: pearson
+  - model: gnn_lstm
+  - cv: kfold
+  - protocol: strict
+  - override hydra/help: fmri_run
+  - override hydra/job_logging: none
+
+baselines: [majority, demographics, linear]
+seed: 0
+device: auto
+out: null
+cache: null
+cache_gb: 20
+
+data:
+  root: ${oc.env:FMRI_DATA,${oc.env:NILEARN_DATA,'~/nilearn_data'}}
+  max_motion: null
+  max_dead: 0.2
+  people: null
+  frames: null
+  shuffle_labels: false
+  shuffle_seed: 0
+
+cv:
+  repeats: 1
+  seed: 0
+  validation: 0.15
+  group: null
+  splits: null
+
+# A model's own file overrides what its recipe needs of the next two sections.
+features:
+  fisher_z: false
+  standardise: false
+  windows: null
+  graph:
+    rule: top
+    share: 0.1
+    k: 10
+
+train:
+  epochs: 100
+  patience: 10
+  monitor: loss
+  batch_size: 32
+  optimizer: adamw
+  lr: 1e-3
+  lr_factor: 1.0
+  lr_every: 20
+  weight_decay: 0.01
+  label_smoothing: 0.0
+  precision: auto
+  compile: auto
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: outputs/sweeps/${now:%Y-%m-%d_%H-%M-%S}
+    subdir: ""
+  hydra_logging:  # Hydra's own lines, and none of the libraries' chatter
+    root: {level: WARNING}
+    loggers:
+      hydra: {level: INFO}
+      hydra_plugins: {level: INFO}

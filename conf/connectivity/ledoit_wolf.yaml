@@ -1,0 +1,3 @@
+# @package _global_
+# Correlation from the Ledoit-Wolf shrunk covariance.
+connectivity: ledoit_wolf

@@ -1,0 +1,3 @@
+# @package _global_
+# Partial correlation, from the inverse of ledoit_wolf.
+connectivity: partial

@@ -1,0 +1,3 @@
+name: holdout
+_target_: fmri_cli.evaluation.splits.Holdout
+test: 0.2

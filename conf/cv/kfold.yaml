@@ -1,0 +1,3 @@
+name: kfold
+_target_: fmri_cli.evaluation.splits.KFold
+folds: 10

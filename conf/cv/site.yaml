@@ -1,0 +1,2 @@
+name: site
+_target_: fmri_cli.evaluation.splits.LeaveSiteOut

@@ -1,0 +1,18 @@
+app_name: fmri-run
+header: ""
+footer: ""
+template: |-
+  fmri-run: cross-validate a classifier of resting-state fMRI, beside baselines on the same folds.
+
+  Usage: fmri-run [-m] [group=option ...] [key=value ...]
+
+  Groups:
+  $APP_CONFIG_GROUPS
+  Examples:
+    fmri-run                                    a simulated cohort; downloads nothing
+    fmri-run model=gnn_lstm data=abide1
+    fmri-run model=linear data=abide1 connectivity=tangent cv=site
+    fmri-run data=abide1 data.shuffle_labels=true
+    fmri-run -m model=gnn_lstm data=abide1 train.lr=1e-3,3e-4 seed=0,1,2
+
+  Add --cfg job to a command to list its keys and their values. --hydra-help lists Hydra's flags.

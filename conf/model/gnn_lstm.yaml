@@ -1,0 +1,30 @@
+# @package _global_
+# docs/models.md says how these differ from the paper's settings, and how they were chosen.
+defaults:
+  - override /connectivity: log
+
+model:
+  name: gnn_lstm
+  _target_: fmri_cli.models.gnn_lstm.GnnLstm
+  hidden: 32
+  skip: 2
+  keep: 0.5
+  dropout: 0.5
+  self_term: true
+  readout: region
+
+features:
+  standardise: true
+  windows:
+    length: 40
+    count: 14
+    step: null
+
+train:
+  epochs: 30
+  patience: 10
+  batch_size: 16
+  lr: 1e-3
+  lr_factor: 0.4
+  lr_every: 20
+  weight_decay: 0.05

@@ -1,0 +1,1 @@
+"""One module per action. The only code that sees a whole config."""

@@ -1,0 +1,90 @@
+"""`action=evaluate`: cross-validate one model beside the baselines, and write the run's folder."""
+
+import platform
+import time
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig
+
+from fmri_cli import __version__
+from fmri_cli.actions.experiment import Experiment
+from fmri_cli.core.cache import Cache
+from fmri_cli.core.hashing import digest
+from fmri_cli.data.loading import load_cohort
+from fmri_cli.evaluation.splits import splits_table
+from fmri_cli.reporting.folder import RunFolder
+from fmri_cli.reporting.results import Results
+from fmri_cli.reporting.terminal import Terminal
+from fmri_cli.training.backend import choose_device, describe
+from fmri_cli.training.engine import Engine
+
+_PACKAGES = ("torch", "numpy", "scipy", "pandas")
+
+
+def run(config: DictConfig, *, sweep: bool = False) -> Path:
+    """Returns the run's folder. In a `sweep`, `out` is the folder's parent."""
+    start, terminal = time.perf_counter(), Terminal()
+    experiment = Experiment.of(config)
+    general, model = experiment.general, experiment.model
+    cache = Cache(general.cache_folder, general.cache_gb * 1e9, terminal)
+    engine = Engine(choose_device(general.device), cache, terminal)
+    if experiment.ignored:
+        terminal.note(f"{model.name} ignores {', '.join(experiment.ignored)}.")
+
+    try:
+        cohort = load_cohort(experiment.source, cache, terminal)
+        title = experiment.source.name + " (simulated data)" * cohort.simulated
+        title += " with shuffled labels" * experiment.source.shuffle_labels
+        terminal.show_cohort(cohort, title)
+        if len(cohort.series) > 1:
+            terminal.note(f"{model.name} reads only the first atlas, {next(iter(cohort.series))}.")
+        recipes = (model, *experiment.baselines)
+        for recipe in recipes:
+            recipe.features.check(recipe.inputs, cohort)
+        results = Results(cohort, experiment.scheme.split(cohort.people), {}, title)
+
+        facts = _facts(experiment, results, engine)
+        identity = digest(
+            engine.identity(model, cohort), facts["split_fingerprint"], model.name, general.seed
+        )
+        parent = general.out or Path("outputs", experiment.source.name)
+        exact = general.out and not sweep
+        folder = RunFolder(parent if exact else parent / f"{model.name}-{identity[:10]}", identity)
+        with folder.claim(terminal):
+            folder.begin(results, experiment.yaml, facts)
+            fits = {
+                r.name: engine.cross_validate(r, cohort, results.splits, folder.fits(r.name)) for r in recipes
+            }
+            results = replace(results, fits=fits)
+            fit_seconds = {name: round(sum(fit.seconds for fit in found), 2) for name, found in fits.items()}
+            facts["timings"] = {"seconds": round(time.perf_counter() - start, 2), "fit_seconds": fit_seconds}
+            folder.finish(results, experiment.yaml, facts | {"intervals": results.uncertainty.description})
+    finally:
+        cache.trim()
+    terminal.show_results(results, folder.path)
+    return folder.path
+
+
+def _facts(experiment: Experiment, results: Results, engine: Engine) -> dict[str, Any]:
+    cohort = results.cohort
+    versions = {"fmri-run": __version__, "python": platform.python_version()}
+    return {
+        "model": experiment.model.name,
+        "baselines": [recipe.name for recipe in experiment.baselines],
+        "data": experiment.source.name,
+        "simulated": cohort.simulated,
+        "shuffled_labels": experiment.source.shuffle_labels,
+        "protocol": experiment.general.protocol,
+        "classes": cohort.classes,
+        "people": len(cohort.people),
+        "regions": {atlas: series[0].shape[1] for atlas, series in cohort.series.items()},
+        "data_fingerprint": cohort.fingerprint,
+        "split_fingerprint": digest(splits_table(results.splits).to_numpy().tolist()),
+        "ignored": experiment.ignored,
+        "device": describe(engine.device),
+        "precision": engine.precision(experiment.model),
+        "versions": versions | {name: version(name) for name in _PACKAGES},
+    }

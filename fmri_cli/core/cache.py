@@ -1,0 +1,68 @@
+"""Arrays that are costly to make, one checksummed file each, shared by any number of processes."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from fmri_cli.core.files import atomic
+from fmri_cli.core.hashing import digest
+from fmri_cli.core.progress import Progress
+
+Arrays = dict[str, np.ndarray]
+_CHECKSUM_LENGTH = len(digest())
+
+
+class Cache:
+    """Never needed for a result: a damaged entry is made again, and an unwritable folder is only slower."""
+
+    def __init__(self, folder: Path, limit_bytes: float, progress: Progress) -> None:
+        self._folder = folder / "arrays"
+        self._limit_bytes = limit_bytes
+        self._progress = progress
+        self._written = 0
+        self._writable = True
+
+    def get(self, key: str, make: Callable[[], Arrays]) -> Arrays:
+        """The arrays stored under `key`, a digest of everything that they depend on."""
+        path = self._folder / key[:2] / f"{key}.entry"
+        with suppress(OSError), path.open("rb") as file:
+            checksum, content = file.read(_CHECKSUM_LENGTH), file.read()
+            if checksum == digest(key, content).encode():
+                with suppress(OSError):
+                    os.utime(path)  # `trim` drops what was used longest ago
+                return safetensors.numpy.load(content)
+        arrays = {name: np.ascontiguousarray(array) for name, array in make().items()}
+        if self._writable and self._written < self._limit_bytes:
+            self._store(path, key, safetensors.numpy.save(arrays))
+        return arrays
+
+    def _store(self, path: Path, key: str, content: bytes) -> None:
+        try:
+            with atomic(path, sync=False) as file:
+                file.write(digest(key, content).encode())
+                file.write(content)
+            self._written += len(content)
+        except OSError as error:
+            if self._writable:
+                self._writable = False
+                self._progress.note(f"Going on without the cache at {self._folder}: {error.strerror}.")
+
+    def trim(self) -> None:
+        """Delete the entries used longest ago until the cache fits its limit."""
+        if not self._written:
+            return
+        entries = []
+        for path in self._folder.glob("??/*.entry*"):
+            with suppress(OSError):  # another process may be trimming too
+                status = path.stat()
+                entries.append((status.st_mtime_ns, status.st_size, path))
+        total = 0
+        for _, size, path in sorted(entries, reverse=True):
+            total += size
+            if total > self._limit_bytes:
+                with suppress(OSError):
+                    path.unlink()

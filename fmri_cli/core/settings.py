@@ -1,0 +1,44 @@
+"""Typed settings, checked before any work starts."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from fmri_cli.core.errors import UserError
+
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Share = Annotated[float, Field(gt=0, le=1)]
+Rate = Annotated[float, Field(ge=0, lt=1)]
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+
+
+class Settings(BaseModel):
+    """One section of the config. Defaults live in the YAML files, not here."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+S = TypeVar("S", bound=BaseModel)
+
+
+def parse(kind: type[S], values: Mapping[str, Any], section: str = "") -> S:
+    """Check `values`; an error names each key as it is typed on the command line."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        sentences: dict[str, str] = {}
+        for problem in error.errors():
+            key = ".".join(part for part in (section, *problem["loc"]) if isinstance(part, str) and part)
+            why = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "extra_forbidden":
+                sentences[key] = f"There is no setting {key}."
+            elif problem["type"] == "missing":
+                sentences[key] = f"{key} must be set."
+            elif isinstance(problem["input"], Mapping):
+                sentences[key] = f"{key}: {why}."
+            else:
+                value = "null" if problem["input"] is None else problem["input"]
+                sentences[key] = f"{key}={value} is not possible: {why[0].lower()}{why[1:]}."
+        raise UserError(" ".join(sentences.values())) from None

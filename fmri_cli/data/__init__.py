@@ -1,0 +1,1 @@
+"""Sources list scans; `loading` turns any listing into a checked `Cohort`."""

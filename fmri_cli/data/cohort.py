@@ -1,0 +1,41 @@
+"""The people and scans of an experiment."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fmri_cli.core.hashing import digest
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """`listed` has every scan of the source, with `included` and `reason`. `scans` has the included ones."""
+
+    listed: pd.DataFrame
+    scans: pd.DataFrame  # sorted by person and scan; its row numbers index every per-scan array
+    classes: tuple[str, ...]
+    series: Mapping[str, Sequence[np.ndarray]]  # atlas -> one float32 (frames, regions) array per scan
+    simulated: bool
+
+    @cached_property
+    def people(self) -> pd.DataFrame:
+        """One row per person, indexed by id. Someone scanned at two sites belongs to the first scan's."""
+        return self.scans.drop_duplicates("person").set_index("person")
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Each scan's index into `classes`."""
+        return pd.Index(self.classes).get_indexer(self.scans["label"])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the content, whatever folder it was read from."""
+        columns = ["person", "scan", "site", "label", "age", "sex", "motion", "digest"]
+        return digest(self.classes, self.scans[columns].to_csv(index=False, lineterminator="\n"))
+
+    def rows(self, people: Sequence[str]) -> np.ndarray:
+        """The row numbers of these people's scans."""
+        return np.flatnonzero(self.scans["person"].isin(people))

@@ -1,0 +1,100 @@
+"""Downloading what is missing: in parallel, with retries, and each file whole or not at all."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from http import HTTPStatus
+from pathlib import Path
+
+import requests
+
+from fmri_cli.core.errors import UserError, some
+from fmri_cli.core.files import write_bytes
+from fmri_cli.core.parallel import thread_map
+from fmri_cli.core.progress import Progress
+from fmri_cli.data.series import DamagedFile
+
+CONNECTIONS = 8
+PAUSES = (0.2, 0.5, 1.5)  # seconds before each further try
+TIMEOUT = (4, 30)  # seconds to connect, and between two packets
+_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+
+
+def download_missing(urls: Mapping[Path, str], check: Callable[[bytes], object], progress: Progress) -> None:
+    """Fetch each path that does not exist. `check` raises `DamagedFile` on content that must not be kept."""
+    missing = {path: url for path, url in urls.items() if not path.exists()}
+    if not missing:
+        return
+    downloader = _Downloader(check)
+    causes = []
+    with progress.task("Downloading", len(missing)) as advance:
+        for cause in thread_map(downloader.fetch, missing.items(), threads=CONNECTIONS, ordered=False):
+            if cause:
+                causes.append(cause)
+            else:
+                advance(1)
+    if absent := [f"{url}\n    -> {path}" for path, url in missing.items() if not path.exists()]:
+        listed = some(absent, separator="\n  ")
+        raise UserError(
+            f"{len(absent)} of the {len(urls)} files needed could not be downloaded ({causes[0]}). "
+            "Run the command again to fetch only those, set data.url to a mirror, "
+            f"or get them yourself and put them here:\n  {listed}"
+        )
+
+
+class _Downloader:
+    def __init__(self, check: Callable[[bytes], object]) -> None:
+        self._check = check
+        self._local = threading.local()
+        self._answered = False
+        self._failures_in_a_row = 0
+        self._given_up = ""
+
+    def fetch(self, job: tuple[Path, str]) -> str:
+        """Returns why the file could not be fetched, or nothing."""
+        path, url = job
+        for pause in (0, *PAUSES):
+            if self._given_up:
+                return self._given_up
+            time.sleep(pause)
+            try:
+                content = self._get(url)
+            except (requests.RequestException, DamagedFile) as error:
+                cause, passing = self._explain(error)
+                if not passing:
+                    break
+            else:
+                write_bytes(path, content)
+                self._failures_in_a_row = 0
+                return ""
+        self._failures_in_a_row += 1
+        # Without this, a thousand files would each wait for a server that is down.
+        if not self._answered or (passing and self._failures_in_a_row >= CONNECTIONS):
+            self._given_up = cause
+        return cause
+
+    def _get(self, url: str) -> bytes:
+        if not hasattr(self._local, "session"):
+            self._local.session = requests.Session()
+        response = self._local.session.get(url, timeout=TIMEOUT, stream=True)
+        self._answered = True
+        content: bytes = response.content
+        response.raise_for_status()
+        self._check(content)
+        return content
+
+    def _explain(self, error: Exception) -> tuple[str, bool]:
+        """The cause in words, and whether another try may help."""
+        if isinstance(error, DamagedFile):
+            return f"the server sent something else: {error}", True
+        if isinstance(error, requests.HTTPError) and error.response is not None:
+            status = error.response.status_code
+            return (
+                f"the server answered {status}",
+                status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in _PASSING,
+            )
+        if isinstance(error, requests.exceptions.SSLError | ValueError):
+            return str(error), False
+        if self._answered:
+            return "the connection broke", True
+        return "the server cannot be reached", not isinstance(error, requests.Timeout)

@@ -1,0 +1,63 @@
+"""The rules that leave scans out. A scan keeps the first reason that applies to it."""
+
+import pandas as pd
+
+from fmri_cli.data.people import read_people
+from fmri_cli.data.source import Source
+
+
+def before_reading(table: pd.DataFrame, source: Source) -> pd.DataFrame:
+    """Rules that need no series, so that what they exclude is never downloaded."""
+    table = _exclude(table, table["label"].isna(), "no label")
+    if source.people:
+        listed = read_people(source.people, table["person"])
+        table = _exclude(table, ~table["person"].isin(listed), "not in data.people")
+    if source.max_motion is not None:
+        table = _exclude(table, table["motion"].isna(), "motion unknown, and data.max_motion is set")
+        table = _exclude(
+            table, table["motion"] >= source.max_motion, f"motion of {source.max_motion} mm or more"
+        )
+    return table
+
+
+def after_reading(table: pd.DataFrame, source: Source) -> pd.DataFrame:
+    if source.frames is not None:
+        table = _exclude(
+            table, table["frames"].fillna(0) != source.frames, f"not {source.frames} frames long"
+        )
+    too_dead = table["dead_share"] > source.max_dead
+    return _merge_copies(_exclude(table, too_dead, f"more than {100 * source.max_dead:g}% of regions dead"))
+
+
+def _exclude(table: pd.DataFrame, which: pd.Series, reason: str | pd.Series) -> pd.DataFrame:
+    return table.assign(reason=table["reason"].mask(which & (table["reason"] == ""), reason))
+
+
+def _merge_copies(table: pd.DataFrame) -> pd.DataFrame:
+    """Identical series are one scan of one person, whatever ids they are listed under.
+
+    One copy stays, and the other scans of these people go to the first id; `listed_as` keeps the source's.
+    Scans excluded for their content still link ids. If the ids' labels disagree, none can be trusted.
+    """
+    first_id = {person: person for person in table["person"]}
+
+    def find(person: str) -> str:
+        while first_id[person] != person:
+            person = first_id[person]
+        return person
+
+    read = table[table["dead_share"] < 1]  # blank scans are alike without being copies
+    for _, people in read[read["digest"].duplicated(keep=False)].groupby("digest")["person"]:
+        ids = {find(person) for person in people}
+        first_id |= dict.fromkeys(ids, min(ids))
+    merged = table["person"].map(find)
+    conflict = table.groupby(merged)["label"].transform("nunique") > 1
+    table = _exclude(table, conflict, "shares a series with a person who has another label")
+    original = (
+        read.sort_values(["person", "scan"]).groupby("digest")["scan"].transform("first").reindex(table.index)
+    )
+    copies = original.notna() & (original != table["scan"])
+    table = _exclude(table, copies, "same series as " + original.fillna("").astype(str))
+    return table.assign(
+        listed_as=table["person"], person=merged.where(table["reason"] == "", table["person"])
+    )

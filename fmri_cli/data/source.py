@@ -1,0 +1,47 @@
+"""What a source adapter provides: a table of scans, and where each scan's series is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from fmri_cli.core.progress import Progress
+from fmri_cli.core.settings import Seed, Settings, UserPath
+from fmri_cli.data.series import SeriesFile
+
+Origin = SeriesFile | np.ndarray
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Every scan that a source knows of, before any rule is applied or any series is read.
+
+    `scans` has one row per scan: `person`, `scan` (unique, and independent of where the data lies), `site`,
+    `label`, `age`, `sex` (`female` or `male`), `motion` (mean framewise displacement, mm), `reason` (empty,
+    or why the source itself rules the scan out) and any further columns. Unknown values are missing.
+    """
+
+    scans: pd.DataFrame
+    classes: tuple[str, ...]  # with two classes, the second is the positive one
+    series: Mapping[str, Mapping[str, Origin]]  # atlas -> scan -> where its series is
+    simulated: bool = False
+
+
+class Source(Settings, ABC):
+    """The `data` keys that every source shares."""
+
+    name: str
+    root: UserPath
+    max_motion: PositiveFloat | None
+    max_dead: Annotated[float, Field(ge=0, le=1)]
+    people: UserPath | None
+    frames: PositiveInt | None
+    shuffle_labels: bool
+    shuffle_seed: Seed
+
+    @abstractmethod
+    def listing(self, progress: Progress) -> Listing: ...

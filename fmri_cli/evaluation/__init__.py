@@ -1,0 +1,1 @@
+"""Splits before the fits; predictions, metrics and intervals after them."""

@@ -1,0 +1,64 @@
+"""The metrics' arithmetic. Everything takes weights, so that one call scores thousands of resamples.
+
+`labels` is `(people,)`, `probabilities` is `(people, classes)` and `weights` is `(draws, people)`.
+With two classes the second is the positive one; with more, each class in turn is, and the mean is taken.
+A value that is undefined, such as the AUC of people of one class, is NaN.
+"""
+
+import numpy as np
+
+
+def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.where(denominator > 0, numerator / denominator, np.nan)
+
+
+def mean_of_defined(values: np.ndarray, axis: int = -1) -> np.ndarray:
+    return ratio(np.nansum(values, axis), np.isfinite(values).sum(axis))
+
+
+def _positives(classes: int) -> list[int]:
+    return [1] if classes == 2 else list(range(classes))
+
+
+def decision_scores(
+    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The metrics of choosing the most probable class, each `(draws,)`."""
+    classes = probabilities.shape[1]
+    actual, chosen = np.eye(classes)[labels], np.eye(classes)[probabilities.argmax(axis=1)]
+    hits, members, calls = weights @ (actual * chosen), weights @ actual, weights @ chosen
+    total = members.sum(axis=1, keepdims=True)
+    recall = ratio(hits, members)
+    per_class = {
+        "sensitivity": recall,
+        "specificity": ratio(total - members - calls + hits, total - members),
+        "precision": ratio(hits, calls),
+        "f1": ratio(2 * hits, members + calls),
+    }
+    if classes > 2:  # never choosing a class must not raise the mean
+        per_class["precision"] = np.where((calls == 0) & (members > 0), 0, per_class["precision"])
+    return {
+        "accuracy": ratio(hits.sum(axis=1), total[:, 0]),
+        "balanced_accuracy": np.where((members > 0).sum(axis=1) > 1, mean_of_defined(recall), np.nan),
+        **{name: mean_of_defined(values[:, _positives(classes)]) for name, values in per_class.items()},
+    }
+
+
+def ordered_pairs(labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Positive-negative pairs ranked correctly (a tie counts half), and all pairs: `(2, draws, positives)`."""
+    counts = []
+    for positive in _positives(probabilities.shape[1]):
+        order = np.argsort(probabilities[:, positive])
+        _, starts = np.unique(probabilities[order, positive], return_index=True)
+        sorted_weights, is_positive = weights[:, order], labels[order] == positive
+        positives = np.add.reduceat(sorted_weights * is_positive, starts, axis=1)
+        negatives = np.add.reduceat(sorted_weights * ~is_positive, starts, axis=1)
+        correct = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
+        counts.append([correct, positives.sum(axis=1) * negatives.sum(axis=1)])
+    return np.moveaxis(np.array(counts), 0, -1)
+
+
+def auc(pairs: np.ndarray) -> np.ndarray:
+    """The AUC of `ordered_pairs`, or of their sum over folds, `(draws,)`."""
+    return mean_of_defined(ratio(pairs[0], pairs[1]))

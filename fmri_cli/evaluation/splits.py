@@ -1,0 +1,190 @@
+"""Who is trained on, validated on and tested. Depends on the cohort and the `cv` keys, and nothing else."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from fmri_cli.core.errors import UserError, some
+from fmri_cli.core.files import unescape
+from fmri_cli.core.settings import Rate, Seed, Settings, UserPath
+
+ROLES = ("train", "validation", "test")
+
+
+@dataclass(frozen=True)
+class Split:
+    """Three disjoint, sorted sets of person ids."""
+
+    repeat: int
+    fold: int
+    train: tuple[str, ...]
+    validation: tuple[str, ...]
+    test: tuple[str, ...]
+
+
+class Scheme(Settings, ABC):
+    """The `cv` keys that every scheme shares."""
+
+    name: str
+    repeats: Annotated[int, Field(ge=1, le=1000)]
+    seed: Seed
+    validation: Rate
+    group: str | None
+    splits: UserPath | None
+
+    def split(self, people: pd.DataFrame) -> list[Split]:
+        """Split `people`: one row per person, indexed by id, with `label` and `site`."""
+        people = people.sort_index()
+        people = pd.DataFrame(
+            {"label": people["label"], "site": people["site"], "group": self._groups(people)}
+        )
+        splits = _read_splits(self.splits, people) if self.splits else list(self._draw(people))
+        for split in splits:
+            _check(split, people)
+        return splits
+
+    @abstractmethod
+    def _test_folds(self, people: pd.DataFrame, random: np.random.Generator) -> np.ndarray:
+        """The fold in which each person is tested, or -1 for none."""
+
+    def _draw(self, people: pd.DataFrame) -> Iterator[Split]:
+        for repeat in range(self.repeats):
+            folds = self._test_folds(people, np.random.default_rng([self.seed, repeat]))
+            for fold in range(folds.max() + 1):
+                rest = people[folds != fold]
+                random = np.random.default_rng([self.seed, repeat, fold + 1])
+                held = np.zeros(len(rest), dtype=bool)
+                if self.validation:
+                    held = _deal(rest, [1 - self.validation, self.validation], random) == 1
+                ids = (rest.index[~held], rest.index[held], people.index[folds == fold])
+                yield Split(repeat, fold, *map(tuple, ids))
+
+    def _groups(self, people: pd.DataFrame) -> np.ndarray:
+        """A number shared by the people who must stay together. Those with no value stand alone."""
+        alone = np.arange(len(people))
+        if self.group in (None, "person"):
+            return alone
+        if self.group not in people:
+            raise UserError(
+                f"cv.group={self.group} is not a column of this dataset: {some(people.columns, 15)}."
+            )
+        codes = pd.factorize(people[self.group])[0]
+        return np.where(codes < 0, alone, len(people) + codes)
+
+
+class KFold(Scheme):
+    folds: Annotated[int, Field(ge=2)]
+
+    def _test_folds(self, people: pd.DataFrame, random: np.random.Generator) -> np.ndarray:
+        if self.folds > (units := people["group"].nunique()):
+            what = f"groups by {self.group}" if self.group else "people"
+            raise UserError(f"cv.folds={self.folds} is more than the cohort's {units} {what}.")
+        return _deal(people, [1.0] * self.folds, random)
+
+
+class Holdout(Scheme):
+    test: Annotated[float, Field(gt=0, lt=1)]
+
+    def _test_folds(self, people: pd.DataFrame, random: np.random.Generator) -> np.ndarray:
+        folds = _deal(people, [1 - self.test, self.test], random) - 1
+        if folds.max() < 0:
+            raise UserError(f"cv.test={self.test} leaves none of the {len(people)} people to test.")
+        return folds
+
+
+class LeaveSiteOut(Scheme):
+    def _test_folds(self, people: pd.DataFrame, random: np.random.Generator) -> np.ndarray:
+        if people["site"].nunique() < 2:
+            raise UserError("cv=site needs at least two sites, and this cohort has one.")
+        return pd.factorize(people["site"], sort=True)[0]
+
+
+def _deal(people: pd.DataFrame, shares: Sequence[float], random: np.random.Generator) -> np.ndarray:
+    """Deal groups of people into parts of the given shares, balanced by label first and then by site.
+
+    Groups come largest first, then by label and site. Each goes to the part that is furthest behind in its
+    label (the Sainte-Laguë rule); ties go to the part with the fewest from its site, then to the smallest.
+    """
+    labels, sites = (pd.factorize(people[column], sort=True)[0] for column in ("label", "site"))
+    sites = random.permutation(sites.max(initial=0) + 1)[sites]
+    members = defaultdict(list)
+    for row, group in enumerate(people["group"].tolist()):
+        members[group].append(row)
+    groups = list(members.values())
+    groups = [groups[index] for index in random.permutation(len(groups))]
+    groups.sort(key=lambda rows: (-len(rows), labels[rows[0]], sites[rows[0]]))
+
+    of_label = np.zeros((labels.max(initial=0) + 1, len(shares)))
+    of_site = np.zeros((len(of_label), sites.max(initial=0) + 1, len(shares)))
+    parts = np.empty(len(people), dtype=int)
+    for rows in groups:
+        load = (of_label[labels[rows]].mean(axis=0) + 0.5) / shares
+        from_site = of_site[labels[rows], sites[rows]].mean(axis=0)
+        part = np.lexsort((random.random(len(shares)), of_label.sum(axis=0), from_site, load))[0]
+        for row in rows:
+            parts[row] = part
+            of_label[labels[row], part] += 1
+            of_site[labels[row], sites[row], part] += 1
+    return parts
+
+
+def _check(split: Split, people: pd.DataFrame) -> None:
+    where = f"Fold {split.fold} of repeat {split.repeat}"
+    if not split.test:
+        raise UserError(f"{where} has nobody to test. Use fewer folds.")
+    train, validation, test = (people.loc[list(getattr(split, role))] for role in ROLES)
+    if absent := sorted(set(people["label"]) - set(train["label"])):
+        raise UserError(
+            f"{where} has nobody labelled {absent[0]} to train on: the class is too small for it."
+        )
+    divided = test["group"].isin(train["group"]) | test["group"].isin(validation["group"])
+    if divided.any():
+        raise UserError(
+            f"{where} divides the cv.group of {some(test.index[divided])} between training and test."
+        )
+
+
+def splits_table(splits: Sequence[Split]) -> pd.DataFrame:
+    rows = [(s.repeat, s.fold, person, role) for s in splits for role in ROLES for person in getattr(s, role)]
+    return pd.DataFrame(rows, columns=["repeat", "fold", "person", "role"])
+
+
+def _read_splits(path: Path, people: pd.DataFrame) -> list[Split]:
+    path = path / "splits.csv" if path.is_dir() else path
+    where = f"cv.splits: {path}"
+    types = {"repeat": "int64", "fold": "int64", "person": "str", "role": "str"}
+    try:
+        table = unescape(pd.read_csv(path, dtype=types, usecols=list(types), keep_default_na=False))
+    except ValueError as error:
+        raise UserError(f"{where} is not a run's splits.csv ({error}).") from None
+    if odd := sorted(set(table["role"]) - set(ROLES)):
+        raise UserError(f"{where} has roles other than {some(ROLES)}: {some(odd)}.")
+    if differing := sorted(set(table["person"]) ^ set(people.index)):
+        raise UserError(
+            f"{where} was made for another cohort. In only one of the two: {some(differing)}. "
+            "Use that run's data keys, or fix the cohort with data.people."
+        )
+    tested = table[table["role"] == "test"]
+    twice = {
+        *table.loc[table.duplicated(["repeat", "fold", "person"]), "person"],
+        *tested.loc[tested.duplicated(["repeat", "person"]), "person"],
+    }
+    if twice:
+        raise UserError(
+            f"{where} lists people twice in one fold, or tests them twice: {some(sorted(twice))}."
+        )
+    return [
+        Split(
+            int(repeat),
+            int(fold),
+            *(tuple(sorted(rows.loc[rows["role"] == role, "person"])) for role in ROLES),
+        )
+        for (repeat, fold), rows in table.groupby(["repeat", "fold"])
+    ]

@@ -1,0 +1,42 @@
+"""Spreading tensor work over the machine."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+
+from fmri_cli.core.parallel import thread_map
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def spread(
+    function: Callable[[T], R], items: Iterable[T], device: torch.device, *, ordered: bool = True
+) -> Iterator[R]:
+    """Map over pieces of work: in turn on a GPU, one piece per core on the CPU.
+
+    Each piece runs on one thread. That is faster than threads inside each small operation, and makes the
+    result the same to the last bit on any number of cores.
+    """
+    if device.type != "cpu":
+        yield from map(function, items)
+        return
+    with torch_threads(1):
+        yield from thread_map(function, items, ordered=ordered, initializer=lambda: torch.set_num_threads(1))
+
+
+def piece_size(values_per_item: int, device: torch.device) -> int:
+    """How many items make a piece: small enough for a core's cache, or large enough to fill a GPU."""
+    return max(1, (2**19 if device.type == "cpu" else 2**25) // values_per_item)

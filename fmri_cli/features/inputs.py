@@ -1,0 +1,172 @@
+"""The inputs that a model can ask for, each computed from one scan alone.
+
+| Name           | Shape per scan    |                                                       |
+|----------------|-------------------|-------------------------------------------------------|
+| `connectivity` | `([W,] N, N)`     | W windows, if `features.windows` is set; N regions    |
+| `edges`        | `([W,] N(N-1)/2)` | its upper triangle                                    |
+| `graph`        | `([W,] N, N)`     | weighted adjacency, without self-loops                |
+| `gcn_graph`    | `([W,] N, N)`     | the same with self-loops, normalised as in a GCN      |
+| `series`       | `(T, N)`          | z-scored, and padded with zeros to the longest scan   |
+| `frames`       | `()`              | the scan's own length                                 |
+| `demographics` | `(sites + 3,)`    | site, age, sex and motion                             |
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import field_validator
+from torch import Tensor
+
+from fmri_cli.core.cache import Cache
+from fmri_cli.core.hashing import digest
+from fmri_cli.core.progress import Progress
+from fmri_cli.core.settings import Settings
+from fmri_cli.data.cohort import Cohort
+from fmri_cli.features import demographics
+from fmri_cli.features.batching import piece_size, spread
+from fmri_cli.features.connectivity import KINDS, Kind, fisher_z, upper_triangle, z_score
+from fmri_cli.features.graphs import Graph, gcn_normalise
+from fmri_cli.features.scans import Batch, ScanInputs
+from fmri_cli.features.windows import Windows
+
+GRAPHS = ("graph", "gcn_graph")
+MATRICES = ("connectivity", "edges", *GRAPHS)
+INPUTS = (*MATRICES, "series", "frames", "demographics")
+_CODE_VERSION = digest(*(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+class Features(Settings):
+    connectivity: str
+    fisher_z: bool
+    standardise: bool
+    windows: Windows | None
+    graph: Graph
+
+    @field_validator("connectivity")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        if name not in KINDS:
+            raise ValueError(f"choose from {', '.join(KINDS)}")
+        return name
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.connectivity]
+
+    def used_by(self, names: Sequence[str]) -> dict[str, Any]:
+        """The settings that make a difference to these inputs."""
+        if not set(names) & set(MATRICES):
+            return {}
+        used = self.model_dump()
+        if not self.kind.correlation:
+            del used["fisher_z"]
+        if not set(names) & set(GRAPHS):
+            del used["graph"]
+        else:
+            del used["graph"]["k" if self.graph.rule == "top" else "share"]
+        if self.windows and self.windows.step:
+            del used["windows"]["count"]
+        return used
+
+    def check(self, names: Sequence[str], cohort: Cohort) -> None:
+        if self.windows and set(names) & set(MATRICES):
+            self.windows.check(dict(zip(cohort.scans["scan"], cohort.scans["frames"], strict=True)))
+
+
+def compute_inputs(
+    cohort: Cohort,
+    names: Sequence[str],
+    features: Features,
+    device: torch.device,
+    cache: Cache,
+    progress: Progress,
+) -> ScanInputs:
+    """The named inputs for every scan, from the cohort's first atlas, resident on `device`."""
+    series = next(iter(cohort.series.values()))
+    tensors = {}
+    if matrices := [name for name in names if name in MATRICES]:
+        tensors = _matrix_inputs(series, matrices, features, device, cache, progress)
+    if "series" in names:
+        tensors["series"] = torch.zeros(len(series), max(map(len, series)), series[0].shape[1], device=device)
+        for rows in _equal_lengths(series, series[0].size, device):
+            tensors["series"][rows, : len(series[rows[0]])] = z_score(_stack(series, rows, device))
+    if "frames" in names:
+        tensors["frames"] = torch.tensor([len(scan) for scan in series], device=device)
+    if "demographics" in names:
+        tensors["demographics"] = demographics.per_scan(cohort.scans).to(device)
+    return ScanInputs(tensors)
+
+
+def matrices_of(series: Tensor, names: Sequence[str], features: Features) -> Batch:
+    """The connectivity and graph inputs of scans of one length, `(scans, frames, regions)`."""
+    kind = features.kind
+    series = series if kind.raw_scale else z_score(series)
+    matrices = kind.per_scan(features.windows.cut(series) if features.windows else series)
+    if features.fisher_z and kind.correlation:
+        matrices = fisher_z(matrices)
+    graph = features.graph.build(matrices) if set(names) & set(GRAPHS) else matrices
+    make = {
+        "connectivity": lambda: matrices,
+        "edges": lambda: matrices if kind.fitted else upper_triangle(matrices),
+        "graph": lambda: graph,
+        "gcn_graph": lambda: gcn_normalise(graph),
+    }
+    # Windows are the one large input. Half precision (to 0.0005) is far finer than their sampling error.
+    compact = features.windows and not (kind.raw_scale or kind.fitted)
+    return {name: make[name]().half() if compact else make[name]() for name in names}
+
+
+def _matrix_inputs(
+    series: Sequence[np.ndarray],
+    names: Sequence[str],
+    features: Features,
+    device: torch.device,
+    cache: Cache,
+    progress: Progress,
+) -> Batch:
+    settings = features.used_by(names)
+    del settings["standardise"]
+    version = digest(_CODE_VERSION, torch.__version__, names, settings)
+
+    def compute(rows: list[int]) -> Batch:
+        return matrices_of(_stack(series, rows, device), names, features)
+
+    def cached(rows: list[int]) -> Batch:
+        key = digest(version, series[rows[0]])
+        arrays = cache.get(key, lambda: {name: values.numpy() for name, values in compute(rows).items()})
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+    if device.type == "cpu":
+        # Scan by scan, so that a result is the same to the last bit whichever others were in the cache.
+        pieces, function = [[row] for row in range(len(series))], cached
+    else:
+        # A GPU computes these sooner than a disk reads them.
+        windows = len(features.windows.place(len(series[0]))[0]) if features.windows else 1
+        pieces, function = _equal_lengths(series, windows * series[0].shape[1] ** 2, device), compute
+    tensors: Batch = {}
+    with progress.task(f"Connectivity ({features.connectivity})", len(series)) as advance:
+        for rows, result in zip(pieces, spread(function, pieces, device), strict=True):
+            for name, values in result.items():
+                if name not in tensors:
+                    tensors[name] = values.new_empty(len(series), *values.shape[1:])
+                tensors[name][rows] = values
+            advance(len(rows))
+    return tensors
+
+
+def _equal_lengths(
+    series: Sequence[np.ndarray], values_per_scan: int, device: torch.device
+) -> list[list[int]]:
+    of_length = defaultdict(list)
+    for row, scan in enumerate(series):
+        of_length[len(scan)].append(row)
+    size = piece_size(values_per_scan, device)
+    return [rows[start : start + size] for rows in of_length.values() for start in range(0, len(rows), size)]
+
+
+def _stack(series: Sequence[np.ndarray], rows: list[int], device: torch.device) -> Tensor:
+    return torch.from_numpy(np.stack([series[row] for row in rows])).to(device)

@@ -1,0 +1,100 @@
+"""Per-scan inputs, and the view of them that anything which learns is given."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from fmri_cli.features.batching import piece_size, spread
+
+Batch = dict[str, Tensor]
+R = TypeVar("R")
+_GRAM_BLOCK = 256
+
+
+class ScanInputs:
+    """Named tensors with one row per scan. No row depends on a label or on another scan's content."""
+
+    def __init__(self, tensors: Mapping[str, Tensor], shared: "ScanInputs | None" = None) -> None:
+        self.tensors = dict(tensors)
+        self.device = next(iter(tensors.values())).device
+        self._shared = shared
+        self._grams: dict[str, Tensor] = {}
+        self._lock = threading.Lock()
+
+    def batch(self, rows: Tensor) -> Batch:
+        return {name: self.take(name, rows) for name in self.tensors}
+
+    def take(self, name: str, rows: Tensor) -> Tensor:
+        values = self.tensors[name].index_select(0, rows)
+        return values.float() if values.dtype == torch.float16 else values
+
+    def pieces(self, name: str, rows: Tensor) -> tuple[Tensor, ...]:
+        return rows.split(piece_size(self.tensors[name][0].numel(), self.device))
+
+    def replace(self, name: str, values: Tensor) -> "ScanInputs":
+        """These inputs with one tensor exchanged, for one fold's use."""
+        return ScanInputs(self.tensors | {name: values}, shared=self)
+
+    def gram(self, name: str) -> Tensor:
+        """The scans' dot products. An entry depends on two scans only, so all folds share the matrix."""
+        if self._shared is not None and self._shared.tensors[name] is self.tensors[name]:
+            return self._shared.gram(name)
+        with self._lock:
+            if name not in self._grams:
+                self._grams[name] = _gram(self.tensors[name].flatten(1))
+            return self._grams[name]
+
+
+def _gram(values: Tensor) -> Tensor:
+    gram = torch.empty(len(values), len(values), device=values.device)
+    blocks = [slice(start, start + _GRAM_BLOCK) for start in range(0, len(values), _GRAM_BLOCK)]
+    pairs = [(a, b) for index, a in enumerate(blocks) for b in blocks[index:]]
+    products = spread(lambda pair: values[pair[0]].float() @ values[pair[1]].float().T, pairs, values.device)
+    for (a, b), product in zip(pairs, products, strict=True):
+        gram[a, b], gram[b, a] = product, product.T
+    return gram
+
+
+class TrainingScans:
+    """The scans of one fold's training people. There is no way from here to anybody else's, or to a label."""
+
+    def __init__(self, inputs: ScanInputs, rows: Tensor, people: Tensor) -> None:
+        self._inputs = inputs
+        self._rows = rows
+        self.people = people  # (scans,) a number from 0 for each scan's person
+        self.weights = person_weights(people)
+
+    def take(self, name: str) -> Tensor:
+        return self._inputs.take(name, self._rows)
+
+    def labels_of_people(self, labels: Tensor) -> Tensor:
+        """From one label per scan to one per person."""
+        return labels.new_empty(int(self.people.max()) + 1).scatter_(0, self.people, labels)
+
+    def gram(self, name: str) -> Tensor:
+        return self._inputs.gram(name)[self._rows.unsqueeze(1), self._rows]
+
+    def map(self, name: str, function: Callable[[Tensor, Tensor], R]) -> Iterator[R]:
+        """Call `function(values, positions)` on pieces of the scans, on every core."""
+        pieces = self._inputs.pieces(name, torch.arange(len(self._rows), device=self._rows.device))
+        return spread(
+            lambda at: function(self._inputs.take(name, self._rows[at]), at), pieces, self._rows.device
+        )
+
+    def mean(self, name: str, function: Callable[[Tensor], Tensor] = lambda values: values) -> Tensor:
+        """The mean of `function(values)` over scans, in float64, with every person weighing the same."""
+
+        def weighted_sum(values: Tensor, positions: Tensor) -> Tensor:
+            mapped = function(values)
+            return torch.tensordot(self.weights[positions].to(mapped.dtype), mapped, dims=1).double()
+
+        return sum(self.map(name, weighted_sum), start=self.weights.new_zeros(()))
+
+
+def person_weights(people: Tensor) -> Tensor:
+    """Weights for scans that add up to 1, and to the same amount for every person."""
+    weights = 1 / people.bincount()[people].double()
+    return weights / weights.sum()

@@ -1,0 +1,1 @@
+"""One file per model. `base` states what a model must provide."""

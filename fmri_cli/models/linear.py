@@ -1,0 +1,104 @@
+"""A ridge classifier whose penalty and calibration come from leaving out one training person at a time.
+
+It is solved through the people's Gram matrix: one eigendecomposition gives the exact leave-one-out
+predictions for every penalty (Rifkin and Lippert 2007). Scores become probabilities as in Platt (1999).
+"""
+
+import math
+from typing import Annotated
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat
+from scipy import optimize, special
+from torch import Tensor, nn
+
+from fmri_cli.features.scans import TrainingScans
+from fmri_cli.models.base import Estimator, History, Shapes
+
+Penalties = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
+_MIN_SLOPE = 1e-3  # calibration may flatten the ranking of people, but never reverse it
+
+
+class Linear(Estimator):
+    """`penalties` are in units of the training people's mean squared distance from their mean."""
+
+    inputs: tuple[str, ...] = ("edges",)
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, shapes: Shapes, penalties: Penalties) -> None:
+        super().__init__()
+        self.penalties = sorted(penalties)
+        self.register_buffer("weight", torch.zeros(shapes.classes, math.prod(shapes.inputs[self.inputs[0]])))
+        self.register_buffer("bias", torch.zeros(shapes.classes))
+
+    def fit(self, train: TrainingScans, labels: Tensor) -> History:
+        name = self.inputs[0]
+        targets = nn.functional.one_hot(train.labels_of_people(labels), len(self.bias)).double()
+        people = len(targets)
+        share = train.weights * people  # a person is the mean of their scans
+        gram = _sum_by_person(_sum_by_person(train.gram(name), share, train.people).T, share, train.people)
+        duals, left_out = ridge_path(gram, targets, self.penalties)
+        others_mean = (targets.sum(0) - targets) / (people - 1)
+        errors = (left_out - targets).square().sum(-1).mean(-1)
+        best = int(errors.argmin())
+        # Leaving a person out moves the intercept against their label; that shift is no signal.
+        slope, offset = calibrate(left_out[best] - others_mean, targets)
+
+        coefficients = (slope * duals[best][train.people] * share.unsqueeze(1)).T
+        weight = sum(train.map(name, lambda values, at: coefficients[:, at] @ values.flatten(1).double()))
+        self.weight.copy_(torch.as_tensor(weight))
+        self.bias.copy_(offset - self.weight.double() @ train.mean(name).flatten())
+        return History(
+            "penalty", self.penalties, {"leave-one-out error": errors.tolist()}, self.penalties[best]
+        )
+
+    def forward(self, **inputs: Tensor) -> Tensor:
+        return nn.functional.linear(inputs[self.inputs[0]].flatten(1), self.weight, self.bias)
+
+
+class Demographics(Linear):
+    """The same model on site, age, sex and motion: what can be told without looking at the brain."""
+
+    inputs = ("demographics",)
+
+
+def _sum_by_person(matrix: Tensor, share: Tensor, people: Tensor) -> Tensor:
+    return share.new_zeros(int(people.max()) + 1, matrix.shape[1]).index_add_(
+        0, people, matrix * share[:, None]
+    )
+
+
+def ridge_path(gram: Tensor, targets: Tensor, penalties: list[float]) -> tuple[Tensor, Tensor]:
+    """Dual weights and leave-one-out predictions, both `(penalties, people, classes)`, with a free intercept."""
+    centred = gram - gram.mean(0)
+    centred -= centred.mean(1, keepdim=True)
+    unit = centred.diagonal().mean()
+    # Identical people leave only rounding errors here, which must not be scaled up into a signal.
+    unit = torch.maximum(unit, 1e-5 * gram.diagonal().mean()).clamp_min(1e-30)
+    values, vectors = torch.linalg.eigh(centred)
+    ridges = unit * gram.new_tensor(penalties).unsqueeze(1)
+    inverse = 1 / (values.clamp_min(0) + ridges)
+    duals = vectors @ (inverse.unsqueeze(-1) * (vectors.T @ (targets - targets.mean(0))))
+    diagonal = inverse @ vectors.square_().T - 1 / (len(gram) * ridges)
+    return duals, targets - duals / diagonal.unsqueeze(-1)
+
+
+def calibrate(scores: Tensor, targets: Tensor) -> tuple[float, Tensor]:
+    """The slope and class offsets with which `softmax(slope * scores + offsets)` best predicts `targets`."""
+    deviation = max(float(scores.std()), 1e-9)
+    z_scores, one_hot = scores.cpu().numpy() / deviation, targets.cpu().numpy()
+    classes = one_hot.shape[1]
+    # Softened targets keep the slope finite when the classes are separated.
+    size = (one_hot @ one_hot.sum(0))[:, None]
+    softened = (one_hot * size + 1) / (size + classes)
+
+    def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        log_probabilities = special.log_softmax(parameters[0] * z_scores + parameters[1:], axis=1)
+        errors = np.exp(log_probabilities) - softened
+        return -(softened * log_probabilities).sum(), np.r_[(errors * z_scores).sum(), errors.sum(0)]
+
+    start, bounds = np.r_[1.0, np.zeros(classes)], [(_MIN_SLOPE, None)] + [(None, None)] * classes
+    found = optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    return float(found[0]) / deviation, scores.new_tensor(found[1:])

@@ -1,0 +1,1 @@
+"""One fit loop, and the CPU and CUDA ways to run many fits."""

@@ -1,0 +1,154 @@
+"""Many fits on the CPU: one per core, which is faster than sharing each small operation between cores."""
+
+import ctypes
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from fmri_cli.core.errors import UserError
+from fmri_cli.core.parallel import cores
+from fmri_cli.core.progress import Advance
+from fmri_cli.features.batching import spread, torch_threads
+from fmri_cli.features.scans import ScanInputs
+from fmri_cli.training import loop
+from fmri_cli.training.backend import Backend
+from fmri_cli.training.job import Fit, Job, Pause
+
+_POLL_SECONDS = 0.2
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def complete(job: Job, inputs: ScanInputs, backend: Backend, on_pause: Callable[[Pause], object]) -> Fit:
+    """Run one fit to its end."""
+    steps = loop.fit(job, inputs, backend)
+    try:
+        while True:
+            on_pause(next(steps))
+    except StopIteration as end:
+        return end.value
+
+
+def run_estimators(
+    jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Advance
+) -> Iterator[Fit]:
+    """Estimators draw no random numbers and share a Gram matrix, so threads suit them."""
+    for fit in spread(lambda job: complete(job, inputs, backend, id), jobs, backend.device, ordered=False):
+        advance(1)
+        yield fit
+
+
+def run(
+    jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Advance, folds: int
+) -> Iterator[Fit]:
+    """Yield the networks' fits as they finish. Each needs a process, for a random generator of its own.
+
+    The last bits of a result depend on its number of threads. So that comes from the number of `folds`,
+    never from how many fits happen to be missing.
+    """
+    threads = max(1, cores() // folds)
+    workers = min(len(jobs), cores() // threads)
+    if workers > 1:
+        yield from _run_in_processes(jobs, inputs, backend, advance, workers, threads)
+        return
+    for job in jobs:
+        fit = _train(
+            job,
+            inputs,
+            backend,
+            threads,
+            lambda pause, share=job.epoch_share: advance(share * (pause is Pause.EPOCH)),
+        )
+        advance(1 - len(fit.history.steps) * job.epoch_share)
+        yield fit
+
+
+def _train(
+    job: Job, inputs: ScanInputs, backend: Backend, threads: int, on_pause: Callable[..., object]
+) -> Fit:
+    _keep_freed_memory()
+    with torch_threads(threads), torch.random.fork_rng(devices=[]):
+        return complete(job, inputs, backend, on_pause)
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each step's tensors to the system, only to fault them in again."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+@dataclass(frozen=True)
+class _Shared:
+    jobs: Sequence[Job]
+    tensors: dict[str, torch.Tensor]
+    backend: Backend
+    threads: int
+    done: Any  # each job's share of its work, in shared memory
+    stop: Any
+
+
+def _run_in_processes(
+    jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Advance, workers: int, threads: int
+) -> Iterator[Fit]:
+    # A fork shares the inputs and the imports at no cost. OpenMP's and CUDA's threads do not survive one.
+    can_fork = sys.platform == "linux" and threads == 1 and not torch.cuda.is_available()
+    context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
+    torch.optim.Adam([torch.zeros(1)])  # its first use imports for seconds: once here, not in every worker
+    shared = _Shared(
+        jobs, inputs.tensors, backend, threads, context.RawArray("d", len(jobs)), context.RawValue("b")
+    )
+    with torch_threads(1), ProcessPoolExecutor(workers, context, _start_worker, (shared,)) as pool:
+        reported = 0.0
+        try:
+            running = {pool.submit(_work, index) for index in range(len(jobs))}
+            while running:
+                finished, running = wait(running, _POLL_SECONDS, FIRST_COMPLETED)
+                advance(-reported + (reported := sum(shared.done)))
+                for future in sorted(finished, key=lambda future: future.exception() is not None):
+                    yield future.result()
+        except BrokenProcessPool:
+            raise UserError(
+                "A training process was killed, most likely for lack of memory. "
+                "Lower train.batch_size, or use fewer cores with LOKY_MAX_CPU_COUNT."
+            ) from None
+        finally:
+            shared.stop.value = True
+            pool.shutdown(cancel_futures=True)
+
+
+_shared: _Shared
+
+
+def _start_worker(shared: _Shared) -> None:
+    global _shared
+    _shared = shared
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _work(index: int) -> Fit:
+    job = _shared.jobs[index]
+
+    def on_pause(pause: Pause) -> None:
+        if _shared.stop.value:
+            raise InterruptedError
+        _shared.done[index] += job.epoch_share * (pause is Pause.EPOCH)
+
+    fit = _train(job, ScanInputs(_shared.tensors), _shared.backend, _shared.threads, on_pause)
+    _shared.done[index] = 1
+    return fit

@@ -1,0 +1,106 @@
+"""Many fits on one GPU: each has its own stream, random generator and CUDA graphs, and they take turns."""
+
+import gc
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+
+from fmri_cli.core.progress import Advance
+from fmri_cli.features.scans import ScanInputs
+from fmri_cli.training import loop
+from fmri_cli.training.backend import Action, Backend
+from fmri_cli.training.job import Fit, Job, Pause
+
+MAX_SIDE_BY_SIDE = 16  # more do not raise the throughput, and would finish no sooner
+_WARM_UP_CALLS = 2
+
+
+@dataclass(frozen=True)
+class GraphBackend(Backend):
+    def capture(self, action: Action, undo: Action) -> Action:
+        random_state = torch.cuda.get_rng_state()
+        for _ in range(_WARM_UP_CALLS):  # libraries choose kernels and allocate on their first calls
+            action()
+        undo()
+        torch.cuda.set_rng_state(random_state)
+        # Not `torch.cuda.graph`, which would wait for every other fit and empty the allocator's cache.
+        graph = torch.cuda.CUDAGraph()
+        gc.disable()  # collecting a finished fit's graph would break this capture
+        graph.capture_begin()
+        try:
+            action()
+        finally:
+            gc.enable()
+            graph.capture_end()
+        return graph.replay
+
+
+class _Lane:
+    """A fit in progress."""
+
+    def __init__(self, job: Job, inputs: ScanInputs, backend: Backend, stream: torch.cuda.Stream) -> None:
+        self.job, self.stream = job, stream
+        self.epochs = 0
+        self.waiting = False
+        self._default = torch.cuda.default_generators[backend.device.index]
+        # Graphs that shared a generator would make each fit's dropout depend on its neighbours.
+        self._generator = torch.Generator(backend.device).manual_seed(job.seed)
+        self._steps = loop.fit(job, inputs, backend)
+
+    def resume(self) -> Pause | Fit:
+        shared = self._default.graphsafe_get_state()
+        self._default.graphsafe_set_state(self._generator)
+        torch.cuda.set_stream(self.stream)
+        try:
+            pause = next(self._steps)
+        except StopIteration as end:
+            return end.value
+        finally:
+            self._default.graphsafe_set_state(shared)
+        self.waiting = pause is Pause.READ
+        self.epochs += pause is Pause.EPOCH
+        return pause
+
+
+def run(jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Advance) -> Iterator[Fit]:
+    """Yield the fits as they finish. As many run side by side as the GPU's memory holds."""
+    queue = deque(jobs)
+    lanes: list[_Lane] = []
+    streams = [torch.cuda.Stream(backend.device) for _ in range(MAX_SIDE_BY_SIDE)]
+    limit = len(streams)
+    with _session(backend.device):
+        while queue or lanes:
+            if queue and len(lanes) < limit:  # one more each round: the first work while the next is captured
+                lanes.append(_Lane(queue.popleft(), inputs, backend, streams.pop()))
+            for lane in list(lanes):
+                if lane.waiting and not lane.stream.query():
+                    continue
+                try:
+                    event = lane.resume()
+                except torch.OutOfMemoryError:
+                    if limit == 1:
+                        raise
+                    event = None
+                if isinstance(event, Pause):
+                    advance(lane.job.epoch_share * (event is Pause.EPOCH))
+                    continue
+                lanes.remove(lane)
+                streams.append(lane.stream)
+                advance(bool(event) - lane.epochs * lane.job.epoch_share)
+                if event:
+                    yield event
+                else:  # it starts again when another has finished
+                    queue.appendleft(lane.job)
+                    limit = max(1, len(lanes))
+                    gc.collect()
+                    torch.cuda.empty_cache()
+
+
+@contextmanager
+def _session(device: torch.device) -> Iterator[None]:
+    torch.cuda.synchronize(device)  # the inputs were made on another stream
+    with torch.cuda.device(device), torch.cuda.stream(torch.cuda.current_stream(device)):
+        yield

@@ -1,0 +1,113 @@
+"""The one fit loop. It is a generator: at each `Pause` the runner may turn to another fit."""
+
+import time
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fmri_cli.core.errors import UserError
+from fmri_cli.evaluation import scores
+from fmri_cli.features import fitted
+from fmri_cli.features.scans import Batch, ScanInputs, TrainingScans, person_weights
+from fmri_cli.models.base import Estimator, History, Shapes
+from fmri_cli.training.backend import Backend
+from fmri_cli.training.job import Fit, Job, Labelled, Pause, Steps
+from fmri_cli.training.network import Feed, Network, split_output
+
+
+def fit(job: Job, inputs: ScanInputs, backend: Backend) -> Steps[Fit]:
+    """Fit the transforms and the model on the job's training scans, and predict its test scans."""
+    start = time.perf_counter()
+    feed, state = fit_transforms(job, inputs)
+    model, shapes = build_model(job, feed)
+    if isinstance(model, Estimator):
+        history = model.fit(_training_scans(job, feed.inputs), feed.tensor(job.train.labels))
+        logits = torch.cat([split_output(model.eval()(**batch))[0] for batch in feed.pieces(job.test_rows)])
+    else:
+        network = Network(model, feed, job, backend)
+        history = yield from train(network, job)
+        logits = yield from network.predict(job.test_rows)
+    probabilities = logits.double().softmax(-1).numpy(force=True)
+    if not np.isfinite(probabilities).all():
+        raise UserError(f"{job.title} predicted values that are not numbers.")
+    state |= {f"model.{name}": values for name, values in model.state_dict().items()}
+    arrays = {name: values.numpy(force=True).copy() for name, values in state.items()}
+    return Fit(job.split, shapes, arrays, history, probabilities, time.perf_counter() - start)
+
+
+def fit_transforms(job: Job, inputs: ScanInputs) -> tuple[Feed, Batch]:
+    """The fold's own view of the inputs, and the transforms' states by name."""
+    pending: list[fitted.Fitted] = []
+    states = {}
+    for transform in fitted.transforms_for(job.recipe.inputs, job.recipe.features):
+        inputs, pending = fitted.materialise(inputs, pending), []
+        state = transform.fit(_training_scans(job, inputs))
+        states |= {f"{transform.name}.{transform.input}.{name}": values for name, values in state.items()}
+        pending.append((transform, state))
+    if not (job.recipe.is_network and all(transform.cheap for transform, _ in pending)):
+        inputs, pending = fitted.materialise(inputs, pending), []
+    return Feed(inputs, pending), states
+
+
+def build_model(job: Job, feed: Feed) -> tuple[nn.Module, Shapes]:
+    example = feed.batch(feed.tensor(job.train.rows[:1]))
+    shapes = Shapes(job.classes, {name: tuple(values.shape[1:]) for name, values in example.items()})
+    if job.recipe.is_network:
+        torch.default_generator.manual_seed(job.seed)
+    return job.recipe.build(shapes).to(feed.inputs.device), shapes
+
+
+def train(network: Network, job: Job) -> Steps[History]:
+    """Train, stop when the validation people stop improving, and leave the best epoch's weights in place."""
+    settings = job.recipe.train
+    random = np.random.default_rng(job.seed)
+    curves: dict[str, list[float | None]] = {}
+    best_score, best_epoch, best_state = (-np.inf, -np.inf), 0, None
+    for epoch in range(1, settings.epochs + 1):
+        network.lr.fill_(settings.lr * settings.lr_factor ** ((epoch - 1) // settings.lr_every))
+        loss = yield from network.epoch(random.permutation(len(job.train.rows)))
+        logits = yield from network.predict(job.validation.rows)
+        yield Pause.READ
+        measured = {"train_loss": float(loss)} | _validate(logits.cpu(), job.validation)
+        if not np.isfinite([measured["train_loss"], measured.get("validation_loss", 0)]).all():
+            raise UserError(
+                f"{job.title} diverged in epoch {epoch}: its loss is not a number. "
+                f"Lower train.lr (now {settings.lr:g})."
+            )
+        for name, value in measured.items():
+            curves.setdefault(name, []).append(value if np.isfinite(value) else None)
+        yield Pause.EPOCH
+        if not len(job.validation.rows):
+            best_epoch = epoch
+        elif (score := _score(measured, settings.monitor)) > best_score:
+            best_score, best_epoch = score, epoch
+            best_state = {name: values.clone() for name, values in network.model.state_dict().items()}
+        elif settings.patience is not None and epoch - best_epoch >= settings.patience:
+            break
+    if best_state is not None:
+        network.model.load_state_dict(best_state)
+    return History("epoch", list(range(1, epoch + 1)), curves, best_epoch)
+
+
+def _score(measured: dict[str, float], monitor: str | None) -> tuple[float, float]:
+    """Higher is better. The loss breaks ties, and decides alone where the monitored metric is undefined."""
+    value = 0 if monitor == "loss" else np.nan_to_num(measured[f"validation_{monitor}"])
+    return value, -measured["validation_loss"]
+
+
+def _validate(logits: Tensor, validation: Labelled) -> dict[str, float]:
+    if not len(logits):
+        return {}
+    labels, weights = validation.labels, person_weights(torch.from_numpy(validation.people)).numpy()
+    log_probabilities = logits.double().log_softmax(-1).numpy()
+    return {
+        "validation_loss": -weights @ log_probabilities[np.arange(len(labels)), labels],
+        "validation_accuracy": weights @ (log_probabilities.argmax(-1) == labels),
+        "validation_auc": scores.auc(scores.ordered_pairs(labels, log_probabilities, weights[None]))[0],
+    }
+
+
+def _training_scans(job: Job, inputs: ScanInputs) -> TrainingScans:
+    rows, people = (torch.tensor(array, device=inputs.device) for array in (job.train.rows, job.train.people))
+    return TrainingScans(inputs, rows, people)

@@ -1,0 +1,136 @@
+"""A model with its optimiser, and the two operations that are repeated: a training step and a prediction.
+
+Both read their batch through an index buffer of fixed size and never wait for the device, so a CUDA graph
+can capture them. The CPU runs the very same functions.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fmri_cli.features.fitted import Fitted
+from fmri_cli.features.scans import Batch, ScanInputs, person_weights
+from fmri_cli.training.backend import Backend
+from fmri_cli.training.job import Job, Pause, Steps
+
+_GPU_PREDICTION_BATCHES = 4  # no activations are kept, so this many training batches fit at once
+
+
+@dataclass(frozen=True)
+class Feed:
+    """One fold's inputs, and the cheap transforms still to be applied to each batch of them."""
+
+    inputs: ScanInputs
+    transforms: Sequence[Fitted]
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.tensor(array).to(self.inputs.device, non_blocking=True)
+
+    def batch(self, rows: Tensor) -> Batch:
+        batch = self.inputs.batch(rows)
+        for transform, state in self.transforms:
+            batch[transform.input] = transform.apply(batch, state)
+        return batch
+
+    def pieces(self, rows: np.ndarray) -> Iterator[Batch]:
+        return map(self.batch, self.inputs.pieces(next(iter(self.inputs.tensors)), self.tensor(rows)))
+
+
+def split_output(output: Tensor | tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor | float]:
+    return (output, 0.0) if isinstance(output, Tensor) else output
+
+
+class Network:
+    def __init__(self, model: nn.Module, feed: Feed, job: Job, backend: Backend) -> None:
+        settings, device, scans = job.recipe.train, backend.device, len(job.train.rows)
+        self.model, self._feed, self._backend = model, feed, backend
+        self._label_smoothing = settings.label_smoothing
+        self.lr = torch.tensor(settings.lr, device=device)
+        self._optimizer = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[settings.optimizer](
+            model.parameters(),
+            lr=self.lr,
+            weight_decay=settings.weight_decay,
+            fused=True,
+            capturable=device.type == "cuda",
+        )
+        # The second half repeats the scans with no weight. It pads the last batch.
+        self._rows, self._labels = (feed.tensor(np.tile(a, 2)) for a in (job.train.rows, job.train.labels))
+        size = min(settings.batch_size, scans)
+        weights = person_weights(feed.tensor(job.train.people)).float() * (scans / size)
+        self._weights = torch.cat([weights, torch.zeros_like(weights)])
+        self._positions = torch.arange(size, device=device)
+        self._loss_sum = torch.zeros((), device=device)
+        size *= _GPU_PREDICTION_BATCHES if device.type == "cuda" else 1
+        self._rows_to_predict = self._rows[:1].repeat(size)
+        self._logits = torch.zeros(size, job.classes, device=device)
+
+        if backend.compile:
+            _compile(model)
+        initial = {name: values.clone() for name, values in model.state_dict().items()}
+        # Kept only if captured: a method stored on its own object would delay freeing a finished fit.
+        self._replay_step = backend.capture(self._train_batch, lambda: self._reset(initial))
+        self._replay_prediction = backend.capture(self._predict_batch, lambda: None)
+
+    def epoch(self, order: np.ndarray) -> Steps[Tensor]:
+        """Train once on every scan, in this order. Returns the mean loss."""
+        size = len(self._positions)
+        padding = len(order) + order[: -len(order) % size]
+        self._loss_sum.zero_()
+        for positions in self._feed.tensor(np.r_[order, padding]).split(size):
+            self._positions.copy_(positions)
+            (self._replay_step or self._train_batch)()
+            yield Pause.STEP
+        return self._loss_sum * (size / len(order))
+
+    def predict(self, rows: np.ndarray) -> Steps[Tensor]:
+        """The logits of these scans, `(scans, classes)`."""
+        size = len(self._rows_to_predict)
+        batches = self._feed.tensor(np.resize(rows, (-(-len(rows) // size), size)))
+        logits = self._logits.new_empty(len(batches), *self._logits.shape)
+        for batch, result in zip(batches, logits, strict=True):
+            self._rows_to_predict.copy_(batch)
+            (self._replay_prediction or self._predict_batch)()
+            result.copy_(self._logits)
+            yield Pause.STEP
+        return logits.flatten(0, 1)[: len(rows)]
+
+    def _train_batch(self) -> None:
+        at = self._positions
+        self.model.train()
+        self._optimizer.zero_grad()
+        batch = self._feed.batch(self._rows[at])
+        with self._backend.autocast():
+            logits, extra_loss = split_output(self.model(**batch))
+        losses = nn.functional.cross_entropy(
+            logits.float(), self._labels[at], reduction="none", label_smoothing=self._label_smoothing
+        )
+        loss = ((losses + extra_loss) * self._weights[at]).sum()
+        loss.backward()
+        self._optimizer.step()
+        self._loss_sum += loss.detach()
+
+    @torch.no_grad()
+    def _predict_batch(self) -> None:
+        self.model.eval()
+        batch = self._feed.batch(self._rows_to_predict)
+        # Predicting is too small a share of the work to repay compiling the model a second time.
+        with torch.compiler.set_stance("force_eager"), self._backend.autocast():
+            self._logits.copy_(split_output(self.model(**batch))[0])
+
+    @torch.no_grad()
+    def _reset(self, initial: Batch) -> None:
+        """Back to before the first step, in place: a captured graph holds these tensors' addresses."""
+        self.model.load_state_dict(initial)
+        for state in self._optimizer.state.values():
+            for values in state.values():
+                values.zero_()
+
+
+def _compile(model: nn.Module) -> None:
+    """Compile the blocks that the model says it repeats, which takes seconds, or else all of it."""
+    blocks = [module for module in model.modules() if isinstance(module, getattr(model, "repeated", ()))]
+    for module in blocks or [model]:
+        module.compile(dynamic=False)
