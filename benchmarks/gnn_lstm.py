@@ -53,7 +53,7 @@ def _usual_step(recipe, cohort, split, engine, steps):
     job, size = Job.of(recipe, cohort, split), recipe.train.batch_size
     feed, _ = loop.fit_transforms(job, inputs)
     batch = feed.batch(feed.tensor(job.train.rows[: steps * size]))
-    columns = [*(batch[name].cpu() for name in names), job.train.labels[: steps * size]]
+    columns = [*(batch[name].cpu() for name in names), job.train.labels[: steps * size].tolist()]
     samples = [usual.to_sample(*scan) for scan in zip(*columns, strict=True)]
     model = usual.UsualGnnLstm(batch["series"].shape[-1], job.classes, **recipe.arguments).to(engine.device)
     optimizer = torch.optim.AdamW(model.parameters(), recipe.train.lr, weight_decay=recipe.train.weight_decay)

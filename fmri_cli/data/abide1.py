@@ -47,7 +47,9 @@ class Abide1(Source):
             motion=table["func_mean_fd"],
             reason=released.map({True: "", False: "not in the preprocessed release"}),
         )
-        series = {atlas: {scan: self._file(scan, atlas) for scan in scans["scan"]} for atlas in self.atlas}
+        series = {
+            str(atlas): {scan: self._file(scan, atlas) for scan in scans["scan"]} for atlas in self.atlas
+        }
         return Listing(scans, ("control", "autism"), series)
 
     def _file(self, scan: str, atlas: str) -> SeriesFile:

@@ -46,7 +46,7 @@ def decision_scores(
 
 
 def ordered_pairs(labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Positive-negative pairs ranked correctly (a tie counts half), and all pairs: `(2, draws, positives)`."""
+    """Positive-negative pairs in the right order (ties half), and all pairs: `(2, draws, positives)`."""
     counts = []
     for positive in _positives(probabilities.shape[1]):
         order = np.argsort(probabilities[:, positive])

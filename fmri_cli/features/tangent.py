@@ -35,7 +35,7 @@ def fit_whitening(train: TrainingScans, name: str) -> Tensor:
             [over_windows(logs).flatten(1), variances.reshape(len(logs), -1).mean(1, True)], dim=1
         )
 
-    last_norm = last_step = last_shape = None
+    last_norm, last_step, last_shape = 0.0, identity, identity
     for _ in range(MAX_PASSES):
         result = train.mean(name, gradient_and_spread)
         gradient = result[:-1].view_as(whitening)
@@ -43,7 +43,7 @@ def fit_whitening(train: TrainingScans, name: str) -> Tensor:
         size = gradient.trace() / regions * identity
         shape, norm = gradient - size, float(torch.linalg.matrix_norm(gradient))
         curvature = (1 + result[-1] / 3).sqrt()
-        if last_step is not None:  # Barzilai-Borwein
+        if last_norm:  # Barzilai-Borwein
             curvature = ((last_shape - shape) * last_step).sum() / last_step.square().sum().clamp_min(1e-30)
         step = shape / curvature.clamp_min(1)
         whitening = spd.map_eigenvalues(-(size + step) / 2, torch.exp) @ whitening

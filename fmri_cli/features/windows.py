@@ -49,5 +49,5 @@ class Windows(Settings):
         if len(counts) > 1:
             raise UserError(
                 f"features.windows.step={self.step} gives these scans {min(counts)} to {max(counts)} windows. "
-                "Set it to null to spread a fixed count over each scan, or keep one length with data.frames."
+                "Set it to null to spread a fixed count over each scan, or keep one length (data.frames)."
             )

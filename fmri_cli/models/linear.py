@@ -71,7 +71,7 @@ def _sum_by_person(matrix: Tensor, share: Tensor, people: Tensor) -> Tensor:
 
 
 def ridge_path(gram: Tensor, targets: Tensor, penalties: list[float]) -> tuple[Tensor, Tensor]:
-    """Dual weights and leave-one-out predictions, both `(penalties, people, classes)`, with a free intercept."""
+    """Dual weights and leave-one-out predictions, each `(penalties, people, classes)`. Intercept is free."""
     centred = gram - gram.mean(0)
     centred -= centred.mean(1, keepdim=True)
     unit = centred.diagonal().mean()

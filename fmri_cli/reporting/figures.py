@@ -69,7 +69,7 @@ def _roc(results: Results) -> Figure:
             if 0 < (repeat["label"] == positive).sum() < len(repeat)
         ]
         if curves:
-            style = {
+            style: dict = {
                 "color": COLOURS[index % len(COLOURS)],
                 "linewidth": 1 if index else 2,
                 "zorder": 3 - bool(index),

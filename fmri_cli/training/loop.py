@@ -39,7 +39,7 @@ def fit(job: Job, inputs: ScanInputs, backend: Backend) -> Steps[Fit]:
 def fit_transforms(job: Job, inputs: ScanInputs) -> tuple[Feed, Batch]:
     """The fold's own view of the inputs, and the transforms' states by name."""
     pending: list[fitted.Fitted] = []
-    states = {}
+    states: Batch = {}
     for transform in fitted.transforms_for(job.recipe.inputs, job.recipe.features):
         inputs, pending = fitted.materialise(inputs, pending), []
         state = transform.fit(_training_scans(job, inputs))
