@@ -73,12 +73,14 @@ class UsualGnnLstm(nn.Module):
         self.lstm = nn.LSTM(regions, hidden, batch_first=True)
         self.head = nn.Linear((regions if readout == "region" else 2) * hidden + hidden, classes)
 
+    @staticmethod
+    def names_of(ours):
+        """What each parameter of `fmri_cli`'s model is called here."""
+        names = [name.replace(".neighbours.", ".neighbours.lin.") for name in ours.state_dict()]
+        return [name.removeprefix("pool.").removeprefix("series.") for name in names]
+
     def copy_weights(self, ours):
-        renamed = {".neighbours.": ".neighbours.lin.", "pool.": "", "series.": ""}
-        state = ours.state_dict()
-        for old, new in renamed.items():
-            state = {name.replace(old, new): values for name, values in state.items()}
-        self.load_state_dict(state)
+        self.load_state_dict(dict(zip(self.names_of(ours), ours.state_dict().values(), strict=True)))
 
     def forward(self, windows, series, frames):
         states = [state for recurrence in self.recurrences for state in recurrence(windows)]

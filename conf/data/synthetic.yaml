@@ -6,6 +6,6 @@ regions: 16
 sites: 3
 classes: 2
 length: 100      # frames at the first site; the others have up to half as many again
-effect: 0.35     # how strongly the first network drives a second one in patients; 0 for no effect
+effect: 0.5      # how strongly the first network drives a second one in patients; 0 for no effect
 rescanned: 0.15  # the share of people with a second scan
 seed: 0

@@ -43,7 +43,7 @@ def run(config: DictConfig, *, sweep: bool = False) -> Path:
             terminal.note(f"{model.name} reads only the first atlas, {next(iter(cohort.series))}.")
         recipes = (model, *experiment.baselines)
         for recipe in recipes:
-            recipe.features.check(recipe.inputs, cohort)
+            engine.check(recipe, cohort)
         results = Results(cohort, experiment.scheme.split(cohort.people), {}, title)
 
         facts = _facts(experiment, results, engine)

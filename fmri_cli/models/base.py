@@ -21,6 +21,10 @@ class Shapes:
     classes: int
     inputs: Mapping[str, tuple[int, ...]]  # of one scan
 
+    @classmethod
+    def of(cls, classes: int, batch: Mapping[str, Tensor]) -> "Shapes":
+        return cls(classes, {name: tuple(values.shape[1:]) for name, values in batch.items()})
+
 
 @dataclass(frozen=True)
 class History:

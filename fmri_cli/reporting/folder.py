@@ -57,7 +57,7 @@ class RunFolder:
             if not taken:
                 return {}
             raise UserError(
-                f"{self.path} has files that a run would overwrite ({some(taken)}) and no valid run.json. "
+                f"{self.path} has no valid run.json, and files that a run overwrites: {some(taken)}. "
                 "Choose another out."
             ) from None
         raise UserError(

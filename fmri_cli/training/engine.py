@@ -14,6 +14,7 @@ from fmri_cli.data.cohort import Cohort
 from fmri_cli.evaluation.splits import Split
 from fmri_cli.features.inputs import compute_inputs
 from fmri_cli.features.scans import ScanInputs
+from fmri_cli.models.base import Shapes
 from fmri_cli.training import cpu, cuda
 from fmri_cli.training.backend import Backend, can_compile, choose_precision
 from fmri_cli.training.identity import recipe_identity
@@ -36,6 +37,17 @@ class Engine:
 
     def identity(self, recipe: Recipe, cohort: Cohort) -> str:
         return digest(recipe_identity(recipe, self.precision(recipe)), cohort.fingerprint)
+
+    def check(self, recipe: Recipe, cohort: Cohort) -> None:
+        """Refuse settings that do not suit this cohort, by building the network for its first scan."""
+        recipe.features.check(recipe.inputs, cohort)
+        if recipe.is_network:
+            series = {atlas: scans[:1] for atlas, scans in cohort.series.items()}
+            first = replace(cohort, scans=cohort.scans[:1], series=series)
+            inputs = compute_inputs(
+                first, recipe.inputs, recipe.features, torch.device("cpu"), self.cache, Progress()
+            )
+            recipe.build(Shapes.of(len(cohort.classes), inputs.tensors))
 
     def cross_validate(
         self, recipe: Recipe, cohort: Cohort, splits: Sequence[Split], folder: Path

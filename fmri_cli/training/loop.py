@@ -51,8 +51,7 @@ def fit_transforms(job: Job, inputs: ScanInputs) -> tuple[Feed, Batch]:
 
 
 def build_model(job: Job, feed: Feed) -> tuple[nn.Module, Shapes]:
-    example = feed.batch(feed.tensor(job.train.rows[:1]))
-    shapes = Shapes(job.classes, {name: tuple(values.shape[1:]) for name, values in example.items()})
+    shapes = Shapes.of(job.classes, feed.batch(feed.tensor(job.train.rows[:1])))
     if job.recipe.is_network:
         torch.default_generator.manual_seed(job.seed)
     return job.recipe.build(shapes).to(feed.inputs.device), shapes

@@ -1,0 +1,57 @@
+"""The cache is never needed for a result."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fmri_cli.core.cache import Cache
+from fmri_cli.core.hashing import digest
+from fmri_cli.core.progress import Progress
+
+
+def fetch(cache, number, made):
+    def make():
+        made.append(number)
+        return {"values": np.full(1000, number, dtype=np.uint8)}
+
+    assert cache.get(digest(number), make)["values"].tolist() == [number] * 1000
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:-1], lambda b: b[:-1] + b"x", lambda b: b""])
+def test_a_damaged_entry_is_made_again(damage):
+    cache, made = Cache(Path("cache"), 1e9, Progress()), []
+    fetch(cache, 1, made)
+    fetch(cache, 1, made)
+    (entry,) = Path("cache").rglob("*.entry")
+    entry.write_bytes(damage(entry.read_bytes()))
+    fetch(cache, 1, made)
+    fetch(cache, 1, made)
+    assert made == [1, 1]
+
+
+def test_an_unwritable_cache_is_reported_once():
+    notes, progress = [], Progress()
+    progress.note = notes.append
+    Path("cache").write_text("a file, not a folder")
+    cache = Cache(Path("cache"), 1e9, progress)
+    for number in range(3):
+        fetch(cache, number, [])
+    assert len(notes) == 1
+
+
+def test_trimming_drops_what_was_used_longest_ago_and_nothing_foreign():
+    Path("cache").mkdir()
+    Path("cache/notes.txt").write_bytes(bytes(9000))
+    for number in range(4):
+        fetch(Cache(Path("cache"), 1e9, Progress()), number, [])
+        os.utime(next(Path("cache").rglob(f"{digest(number)}*")), (number, number))
+    cache, made = Cache(Path("cache"), 3500, Progress()), []
+    fetch(cache, 0, made)
+    fetch(cache, 4, made)
+    cache.trim()
+    for number in range(5):
+        fetch(cache, number, made)
+    assert made == [4, 1, 2]
+    assert Path("cache/notes.txt").exists()

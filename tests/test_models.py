@@ -1,0 +1,179 @@
+"""The models against independent implementations, and what every model must do."""
+
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import Ridge, RidgeCV
+from torch_geometric.loader import DataLoader
+from torch_geometric.nn import GCNConv
+from torch_geometric.utils import dense_to_sparse
+
+from benchmarks.usual_gnn_lstm import UsualGnnLstm, to_sample
+from fmri_cli.features.graphs import Graph, gcn_normalise
+from fmri_cli.models.base import Shapes
+from fmri_cli.models.gnn_lstm import DGPool, GnnLstm
+from fmri_cli.models.layers import Dropout, GraphConv, tanh
+from fmri_cli.models.linear import calibrate, ridge_path
+from fmri_cli.training import loop
+from fmri_cli.training.job import Job
+from fmri_cli.training.network import split_output
+from fmri_cli.training.store import load_fit
+from tests.helpers import ABIDE, QUICK, SMALL, options, prepare, read, run, score
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+TOP = Graph(rule="top", share=0.3, k=1)
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+def test_graph_convolution_matches_pyg():
+    nodes, graph = torch.randn(9, 5, requires_grad=True), TOP.build(torch.randn(9, 9))
+    ours, theirs = GraphConv(5, 4, self_term=False), GCNConv(5, 4, bias=False)
+    theirs.lin.weight.data = ours.neighbours.weight.data
+    found, expected = ours(nodes, gcn_normalise(graph) @ nodes), theirs(nodes, *dense_to_sparse(graph)).relu()
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(
+        torch.autograd.grad(found.square().sum(), [nodes, ours.neighbours.weight]),
+        torch.autograd.grad(expected.square().sum(), [nodes, theirs.lin.weight]),
+    )
+
+
+@pytest.mark.parametrize(
+    ("skip", "windows", "self_term", "readout"),
+    [(1, 3, True, "region"), (2, 6, True, "region"), (2, 5, False, "mean_max"), (4, 7, False, "region")],
+)
+def test_gnn_lstm_matches_the_step_by_step_sparse_model(skip, windows, self_term, readout):
+    settings = {
+        "hidden": 6,
+        "skip": skip,
+        "keep": 0.5,
+        "dropout": 0,
+        "self_term": self_term,
+        "readout": readout,
+    }
+    ours = GnnLstm(Shapes(3, {"connectivity": (windows, 9, 9)}), **settings)
+    usual = UsualGnnLstm(9, 3, **settings)
+    usual.copy_weights(ours)
+    nodes, series, frames = torch.randn(4, windows, 9, 9), torch.randn(4, 20, 9), torch.tensor([20, 7, 13, 1])
+    graph = TOP.build(nodes)
+    batch = next(
+        iter(DataLoader([to_sample(*scan, 0) for scan in zip(nodes, graph, series, frames, strict=True)], 4))
+    )
+    found, expected = ours(nodes, gcn_normalise(graph), series, frames), usual(*batch[:3])
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+    for logits, pool_loss in (found, expected):
+        (logits.square().sum() + pool_loss.sum()).backward()
+    gradients = {name: values.grad for name, values in usual.named_parameters()}
+    for (name, values), twin in zip(ours.named_parameters(), usual.names_of(ours), strict=True):
+        torch.testing.assert_close(values.grad, gradients[twin], atol=1e-3, rtol=1e-3, msg=name)
+
+
+def test_padding_after_a_scan_does_not_reach_its_prediction():
+    model = GnnLstm(Shapes(2, {"connectivity": (2, 5, 5)}), 4, 2, 0.5, 0.5, True, "region").eval()
+    nodes, series, frames = torch.randn(1, 2, 5, 5), torch.randn(1, 30, 5), torch.tensor([12])
+    torch.testing.assert_close(
+        model(nodes, nodes, series, frames), model(nodes, nodes, series[:, :12], frames)
+    )
+
+
+def test_dg_pool_loss_has_its_derived_minimum():
+    pool = DGPool(1, kept=3)
+    pool.direction.data.fill_(2)
+    pooled, mask, loss = pool(torch.tensor([5.0, 1, 5, 1, 1, 5]).view(1, 6, 1))
+    assert mask.tolist() == [[1, 0, 1, 0, 0, 1]]
+    assert loss.item() == pytest.approx(0.3133, abs=1e-4)
+    torch.testing.assert_close(pooled[..., 0], mask * 5 * torch.tensor(1.0).sigmoid())
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
+def test_dropout_drops_its_share_and_keeps_the_mean(rate):
+    layer, ones = Dropout(rate), torch.ones(999, 401)
+    dropped = layer(ones)
+    for part in dropped.flatten()[:-3].view(-1, 4).T:  # each quarter of a 64-bit draw
+        assert (part == 0).float().mean() == pytest.approx(rate, abs=0.01)
+    assert dropped.mean() == pytest.approx(1, abs=0.02)
+    assert torch.equal(layer.eval()(ones), ones)
+
+
+def test_tanh_is_torchs():
+    values = torch.linspace(-20, 20, 1001, requires_grad=True)
+    torch.testing.assert_close(tanh(values), values.tanh())
+    torch.testing.assert_close(*(torch.autograd.grad(f(values).sum(), values) for f in (tanh, torch.tanh)))
+
+
+@pytest.mark.parametrize("features", [5, 80])
+def test_ridge_path_matches_scikit_learn(features):
+    random = np.random.default_rng(0)
+    values, targets = random.normal(3, 2, (30, features)), np.eye(3)[random.integers(3, size=30)]
+    duals, left_out = ridge_path(torch.tensor(values @ values.T), torch.tensor(targets), [0.01, 2.0])
+    for index, alpha in enumerate(values.var(0).sum() * np.array([0.01, 2.0])):
+        np.testing.assert_allclose(
+            duals[index].T.numpy() @ values, Ridge(alpha).fit(values, targets).coef_, atol=1e-8
+        )
+        search = RidgeCV([alpha], store_cv_results=True).fit(values, targets)
+        np.testing.assert_allclose(
+            (left_out[index].numpy() - targets) ** 2, search.cv_results_[..., 0], atol=1e-8
+        )
+
+
+def test_calibration_recovers_the_true_odds_and_never_reverses_them():
+    scores = torch.randn(20_000, 2).double()
+    labels = torch.multinomial((2 * scores + torch.tensor([0, 1])).softmax(1), 1)[:, 0]
+    targets = torch.eye(2).double()[labels]
+    slope, offsets = calibrate(scores, targets)
+    assert (slope, float(offsets[1] - offsets[0])) == pytest.approx((2, 1), abs=0.1)
+    assert 0 < calibrate(-scores, targets)[0] < 0.01
+
+
+def test_majority_predicts_the_training_peoples_shares():
+    folder = run("model=majority", *SMALL, *QUICK, "data.size=31", "data.rescanned=0.5")
+    labels = read(folder, "cohort.csv").groupby("person")["label"].first()
+    for _, fold in read(folder, "predictions.csv").groupby("fold"):
+        np.testing.assert_allclose(
+            fold["p_patient"], (labels.drop(fold["person"]) == "patient").mean(), atol=1e-6
+        )
+
+
+@pytest.mark.parametrize("model", options("model"))
+def test_three_classes_and_a_saved_fit_predicts_the_same(model, device):
+    overrides = [
+        f"model={model}",
+        *SMALL,
+        *QUICK,
+        "data.classes=3",
+        "train.precision=fp32",
+        f"device={device}",
+    ]
+    saved = load_fit(run(*overrides) / "fits" / model / "repeat0-fold0.json")
+    recipe, cohort, splits, engine = prepare(*overrides)
+    job = Job.of(recipe, cohort, splits[0])
+    feed, _ = loop.fit_transforms(job, engine.inputs(recipe, cohort))
+    restored = recipe.build(saved.shapes).to(engine.device).eval()
+    weights = {
+        name.removeprefix("model."): torch.tensor(v)
+        for name, v in saved.state.items()
+        if name.startswith("model.")
+    }
+    restored.load_state_dict(weights)
+    logits = split_output(restored(**feed.batch(feed.tensor(job.test_rows))))[0]
+    assert logits.shape == (len(job.test_rows), 3)
+    np.testing.assert_allclose(logits.softmax(1).numpy(force=True), saved.probabilities, atol=1e-3)
+
+
+@pytest.mark.parametrize("connectivity", options("connectivity"))
+def test_linear_finds_the_planted_effect(connectivity, device):
+    assert (
+        score(run("model=linear", f"connectivity={connectivity}", "baselines=[]", f"device={device}")) > 0.8
+    )
+
+
+@pytest.mark.real_data
+def test_linear_on_the_benchmark_cohort(real_data):
+    cohort = ["data.strategy=nofilt_noglobal", "data.atlas=cc200", "data.max_motion=null"]
+    folder = run("model=linear", *ABIDE, f"data.root={real_data}", *cohort, "cache_gb=0")
+    pooled = read(folder, "metrics.csv").query("metric == 'auc_pooled'").set_index("model")["value"]
+    assert 0.785 <= pooled["linear"] < 0.82  # more would point to a leak
+    assert 0.55 < pooled["demographics"] < 0.65

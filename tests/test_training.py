@@ -1,0 +1,155 @@
+"""The fit loop: who is trained on, when it stops, and that results repeat."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from fmri_cli.core.errors import UserError
+from fmri_cli.training import cpu, loop
+from fmri_cli.training.backend import Backend, choose_precision
+from fmri_cli.training.job import Job
+from fmri_cli.training.network import Network
+from fmri_cli.training.store import load_fit
+from tests.helpers import QUICK, SMALL, prepare, read, run
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+CPU = Backend(torch.device("cpu"))
+
+
+def drain(steps):
+    try:
+        while True:
+            next(steps)
+    except StopIteration as end:
+        return end.value
+
+
+class OneLossPerScan(nn.Module):
+    """Its gradient is the weight with which each scan was trained on."""
+
+    inputs = ("frames",)
+
+    def __init__(self, shapes):
+        super().__init__()
+        self.loss_of = nn.Parameter(torch.zeros(100))
+        self.seen = torch.zeros(100)
+        self.loss_of.register_hook(lambda gradient: self.seen.add_(gradient) * 0)
+
+    def forward(self, frames):
+        return torch.zeros(len(frames), 2), self.loss_of[frames]
+
+
+def network_of(*overrides, model=None):
+    recipe, cohort, splits, engine = prepare(*SMALL, *QUICK, *overrides)
+    recipe = replace(recipe, model=model, arguments={}) if model else recipe
+    inputs, job = engine.inputs(recipe, cohort), Job.of(recipe, cohort, splits[0])
+    if model:
+        inputs = inputs.replace("frames", torch.arange(len(cohort.scans)))
+    feed, _ = loop.fit_transforms(job, inputs)
+    return Network(loop.build_model(job, feed)[0], feed, job, CPU), job, cohort
+
+
+@pytest.mark.parametrize(
+    "spare", [-50, 0, 1, "half"], ids=["under a batch", "one batch", "one over", "several"]
+)
+def test_every_training_person_weighs_the_same(spare):
+    scans = len(network_of("data.rescanned=0.5", model=OneLossPerScan)[1].train.rows)
+    size = 4 if spare == "half" else scans - spare
+    network, job, cohort = network_of("data.rescanned=0.5", f"train.batch_size={size}", model=OneLossPerScan)
+    drain(network.epoch(np.random.default_rng(0).permutation(scans)))
+    weight = (
+        cohort.scans.assign(seen=network.model.seen[: len(cohort.scans)].numpy())
+        .groupby("person")["seen"]
+        .sum()
+    )
+    trained = weight[list(job.split.train)]
+    assert scans > len(trained)
+    assert trained.min() > 0
+    np.testing.assert_allclose(trained, trained.mean(), rtol=1e-5)
+    assert not weight.drop(trained.index).any()
+
+
+def test_predicting_twice_or_in_another_order_gives_the_same_answer():
+    network, job, _ = network_of("train.batch_size=4")
+    drain(network.epoch(np.arange(len(job.train.rows))))
+    first, second = (drain(network.predict(job.test_rows)) for _ in range(2))
+    assert torch.equal(first, second)
+    torch.testing.assert_close(drain(network.predict(job.test_rows[::-1].copy())).flip(0), first)
+
+
+def first_fit(*overrides):
+    return load_fit(run(*SMALL, *QUICK, *overrides) / "fits/gnn_lstm/repeat0-fold0.json")
+
+
+def test_training_stops_after_its_patience_and_keeps_the_best_epoch():
+    noisy = ["data.effect=0", "train.lr=0.02", "train.monitor=loss"]
+    stopped = first_fit(*noisy, "train.epochs=30", "train.patience=2")
+    best = int(np.argmin(stopped.history.curves["validation_loss"])) + 1
+    assert (stopped.history.chosen, stopped.history.steps[-1]) == (best, best + 2)
+    np.testing.assert_array_equal(
+        first_fit(*noisy, f"train.epochs={best}").probabilities, stopped.probabilities
+    )
+    assert len(first_fit(*noisy, f"train.epochs={best + 4}", "train.patience=null").history.steps) == best + 4
+
+
+def test_without_a_monitor_the_validation_people_are_trained_on():
+    watched, unwatched = first_fit(), first_fit("train.monitor=null")
+    assert (
+        set(unwatched.split.train)
+        == {*watched.split.train, *watched.split.validation}
+        != set(watched.split.train)
+    )
+    assert list(unwatched.history.curves) == ["train_loss"]
+
+
+def test_the_same_seed_gives_the_same_predictions_resumed_or_not():
+    whole = run(*SMALL, *QUICK, "out=whole", "cache=one")
+    shutil.copytree(whole, "resumed")
+    next(whole.parent.glob("resumed/fits/*/repeat0-fold1.json")).unlink()
+    expected = (whole / "predictions.csv").read_bytes()
+    for out, cache in (("resumed", "one"), ("again", "two")):
+        assert (
+            run(*SMALL, *QUICK, f"out={out}", f"cache={cache}") / "predictions.csv"
+        ).read_bytes() == expected
+
+
+def test_a_fit_does_not_depend_on_which_others_ran():
+    alone, among_others = first_fit(), first_fit("cv.repeats=2", "baselines=[linear]")
+    for name, weights in alone.state.items():
+        np.testing.assert_array_equal(weights, among_others.state[name])
+
+
+def test_seed_moves_training_and_cv_seed_moves_splits():
+    base, trained, split = (run(*SMALL, *QUICK, extra) for extra in ("seed=0", "seed=1", "cv.seed=1"))
+    assert read(base, "splits.csv").equals(read(trained, "splits.csv"))
+    assert not read(base, "predictions.csv").equals(read(trained, "predictions.csv"))
+    assert not read(base, "splits.csv").equals(read(split, "splits.csv"))
+
+
+def test_workers_with_several_threads_each(monkeypatch):
+    """What a machine with more cores than folds does."""
+    expected = first_fit("cv.folds=2", "out=few")
+    monkeypatch.setattr(cpu, "cores", lambda: 4)
+    np.testing.assert_allclose(
+        first_fit("cv.folds=2", "out=many").probabilities, expected.probabilities, atol=1e-3
+    )
+
+
+def test_bf16_follows_fp32():
+    half, full = (first_fit(f"train.precision={precision}").probabilities for precision in ("bf16", "fp32"))
+    assert 0 < np.abs(half - full).max() < 0.15
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_bf16_only_where_the_cpu_has_it(native, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    assert choose_precision("auto", CPU.device) == ("bf16" if native else "fp32")
+
+
+def test_divergence_is_explained(device):
+    with pytest.raises(UserError, match=r"diverged in epoch .* Lower train\.lr"):
+        run(*SMALL, *QUICK, "train.lr=1e30", "train.epochs=5", f"device={device}")
