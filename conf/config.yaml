@@ -4,12 +4,14 @@ defaults:
   - action: evaluate
   - data: synthetic
   - connectivity: pearson
+  - harmonize: none
   - model: gnn_lstm
   - cv: kfold
   - protocol: strict
   - override hydra/help: fmri_run
   - override hydra/job_logging: none
 
+confounds: []
 baselines: [majority, demographics, linear]
 seed: 0
 device: auto

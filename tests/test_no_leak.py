@@ -53,13 +53,22 @@ def test_test_people_do_not_change_the_fit(model, connectivity):
         assert not np.array_equal(before.probabilities, after.probabilities)  # the noise did arrive
 
 
+@pytest.mark.parametrize("connectivity", ["log", "tangent"])
+@pytest.mark.parametrize("model", ["linear", "gnn_lstm"])
+def test_test_people_do_not_change_the_corrections(model, connectivity):
+    corrections = ["harmonize=combat", "harmonize.preserve=[age]", "confounds=[age,sex,motion,site]"]
+    before, after = fits_before_and_after_noise(
+        f"model={model}", f"connectivity={connectivity}", *corrections
+    )
+    assert {"combat", "confounds"} <= {name.partition(".")[0] for name in before.state}
+    assert_unchanged(before, after)
+
+
 def test_a_leaky_transform_is_caught(monkeypatch):
     def fit_on_everybody(train):
         return {"mean": train._inputs.tensors["edges"].mean(0)}
 
-    leaky = fitted.Transform(
-        "leaky", "edges", fit_on_everybody, lambda batch, state: batch["edges"] - state["mean"]
-    )
+    leaky = fitted.Transform("leaky", "edges", fit_on_everybody, lambda values, state: values - state["mean"])
     monkeypatch.setattr(fitted, "transforms_for", lambda *_: [leaky])
     with pytest.raises(AssertionError, match="Arrays are not equal"):
         assert_unchanged(*fits_before_and_after_noise("model=linear"))

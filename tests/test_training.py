@@ -48,7 +48,7 @@ def network_of(*overrides, model=None):
     recipe = replace(recipe, model=model, arguments={}) if model else recipe
     inputs, job = engine.inputs(recipe, cohort), Job.of(recipe, cohort, splits[0])
     if model:
-        inputs = inputs.replace("frames", torch.arange(len(cohort.scans)))
+        inputs = inputs.derive("frames", lambda rows: rows, now=True)
     feed, _ = loop.fit_transforms(job, inputs)
     return Network(loop.build_model(job, feed)[0], feed, job, CPU), job, cohort
 

@@ -16,11 +16,12 @@ from fmri_cli.core.errors import UserError
 from fmri_cli.core.settings import Seed, Settings, UserPath, parse
 from fmri_cli.data.source import Source
 from fmri_cli.evaluation.splits import Scheme
+from fmri_cli.features.correction import Correction
 from fmri_cli.features.inputs import Features
 from fmri_cli.training.recipe import Recipe, Training, checked_arguments
 
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]  # it names a folder
-_SECTIONS = ("data", "model", "cv", "connectivity", "features", "train")
+_SECTIONS = ("data", "model", "cv", "connectivity", "features", "train", "harmonize")
 
 
 class General(Settings):
@@ -62,7 +63,9 @@ class Experiment:
     @classmethod
     def of(cls, config: DictConfig) -> "Experiment":
         values = _resolve(config)
-        general = parse(General, {key: value for key, value in values.items() if key not in _SECTIONS})
+        general = parse(
+            General, {key: value for key, value in values.items() if key not in (*_SECTIONS, "confounds")}
+        )
         source = parse(*_target(values, "data"), "data")
         scheme = parse(*_target(values, "cv"), "cv")
         model = _recipe(values)
@@ -93,15 +96,17 @@ def _recipe(values: Mapping[str, Any]) -> Recipe:
     name = parse(_Named, {"name": keys.pop("name", None)}, "model").name
     features = parse(Features, {**values["features"], "connectivity": values["connectivity"]}, "features")
     train = parse(Training, values["train"], "train")
-    return Recipe(name, model, checked_arguments(model, keys), features, train, values["seed"])
+    correction = parse(Correction, {key: values[key] for key in Correction.model_fields})
+    return Recipe(name, model, checked_arguments(model, keys), features, correction, train, values["seed"])
 
 
 def _baseline(name: str, model: Recipe) -> Recipe | None:
-    """A baseline is composed afresh, so no override reaches it. None if it is the model itself."""
+    """A baseline is composed afresh, and shares only the model's corrections. None if it is the model."""
     try:
         baseline = _recipe(_resolve(compose([f"model={name}"])))
     except HydraException:
         raise UserError(f"baselines names {name}, which is not a model.") from None
+    baseline = replace(baseline, correction=model.correction)
     if baseline.name != model.name:
         return baseline
     same = (baseline.model, baseline.settings()) == (model.model, model.settings())
@@ -113,7 +118,7 @@ def _ignored(model: Recipe) -> tuple[str, ...]:
 
     def everything(recipe: Recipe) -> dict[str, Any]:
         sections = {"features": recipe.features.model_dump(), "train": recipe.train.model_dump()}
-        return dict(_flatten(sections | {"seed": recipe.seed}))
+        return dict(_flatten(sections | recipe.correction.model_dump() | {"seed": recipe.seed}))
 
     try:
         defaults = everything(_recipe(_resolve(compose([f"model={model.name}"]))))

@@ -1,14 +1,15 @@
 """Transforms that learn from data. They see `TrainingScans` only, and are saved with the fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from fmri_cli.features import demographics, tangent
-from fmri_cli.features.batching import spread
+from fmri_cli.features import combat, confounds, covariates, tangent
 from fmri_cli.features.connectivity import upper_triangle
+from fmri_cli.features.correction import CORRECTED, Correction
 from fmri_cli.features.inputs import Features
 from fmri_cli.features.scans import Batch, ScanInputs, TrainingScans
 
@@ -18,52 +19,52 @@ class Transform:
     name: str
     input: str
     fit: Callable[[TrainingScans], Batch]  # returns the state
-    apply: Callable[[Batch, Batch], Tensor]  # (batch, state) to the input's new values, scan by scan
-    cheap: bool = False  # may be applied to every batch, which spares each fold a copy of the input
+    apply: Callable[..., Tensor]  # (values, *those it also reads, state) to new values, scan by scan
+    also_reads: tuple[str, ...] = ()
+    cheap: bool = True  # may be applied to every batch, which spares each fold a copy of the input
+
+    def applied(self, inputs: ScanInputs, state: Batch, *, now: bool) -> ScanInputs:
+        def of_rows(rows: Tensor) -> Tensor:
+            return self.apply(*inputs.batch((self.input, *self.also_reads), rows).values(), state)
+
+        return inputs.derive(self.input, of_rows, now=now or not self.cheap)
 
 
-Fitted = tuple[Transform, Batch]
-
-
-def transforms_for(names: Sequence[str], features: Features) -> list[Transform]:
+def transforms_for(names: Sequence[str], features: Features, correction: Correction) -> Iterator[Transform]:
     """The transforms that a model with these inputs needs, in order."""
-    transforms = []
+    windowed = features.windows is not None
     for name in names:
-        if name in ("connectivity", "edges"):
-            if features.kind.fitted:
-                transforms.append(_tangent(name))
-            if features.standardise:
-                transforms.append(_standardise(name, windowed=features.windows is not None))
-        elif name == "demographics":
-            transforms.append(_DEMOGRAPHICS)
-    return transforms
+        if name == "demographics":
+            yield Transform("encode", name, partial(covariates.fit, name=name), _encode)
+        if name not in CORRECTED:
+            continue
+        if features.kind.fitted:
+            yield _tangent(name)
+        if correction.harmonize.method == "combat":
+            fit, apply = partial(combat.fit, name=name, windowed=windowed), combat.harmonise
+            yield Transform("combat", name, fit, partial(apply, windowed=windowed), ("batch", "preserved"))
+        if correction.confounds:
+            fit = partial(confounds.fit, name=name, windowed=windowed)
+            yield Transform(
+                "confounds", name, fit, partial(confounds.remove, windowed=windowed), ("confounds",)
+            )
+        if features.standardise:
+            yield _standardise(name, windowed=windowed)
 
 
-def materialise(inputs: ScanInputs, fitted: Sequence[Fitted]) -> ScanInputs:
-    """Apply transforms to every scan now."""
-    for transform, state in fitted:
-        inputs = inputs.replace(transform.input, _apply_to_all(inputs, transform, state))
-    return inputs
-
-
-def _apply_to_all(inputs: ScanInputs, transform: Transform, state: Batch) -> Tensor:
-    scans = len(inputs.tensors[transform.input])
-    pieces = inputs.pieces(transform.input, torch.arange(scans, device=inputs.device))
-    results = spread(lambda rows: transform.apply(inputs.batch(rows), state), pieces, inputs.device)
-    whole = None
-    for rows, values in zip(pieces, results, strict=True):
-        whole = values.new_empty(scans, *values.shape[1:]) if whole is None else whole
-        whole[rows] = values
-    assert whole is not None
-    return whole
+def _encode(values: Tensor, state: Batch) -> Tensor:
+    return covariates.encode(values, state).float()
 
 
 def _tangent(name: str) -> Transform:
-    def apply(batch: Batch, state: Batch) -> Tensor:
-        embedded = tangent.embed(batch[name], state["whitening"])
+    def apply(values: Tensor, state: Batch) -> Tensor:
+        embedded = tangent.embed(values, state["whitening"])
         return upper_triangle(embedded) if name == "edges" else embedded
 
-    return Transform("tangent", name, lambda train: {"whitening": tangent.fit_whitening(train, name)}, apply)
+    def fit(train: TrainingScans) -> Batch:
+        return {"whitening": tangent.fit_whitening(train, name)}
+
+    return Transform("tangent", name, fit, apply, cheap=False)
 
 
 def _standardise(name: str, *, windowed: bool) -> Transform:
@@ -75,15 +76,7 @@ def _standardise(name: str, *, windowed: bool) -> Transform:
         scale = torch.where(deviation > 0, 1 / deviation, 1).float()
         return {"scale": scale, "shift": -mean * scale}
 
-    def apply(batch: Batch, state: Batch) -> Tensor:
-        return torch.addcmul(state["shift"], batch[name], state["scale"])
+    def apply(values: Tensor, state: Batch) -> Tensor:
+        return torch.addcmul(state["shift"], values, state["scale"])
 
-    return Transform("standardise", name, fit, apply, cheap=True)
-
-
-_DEMOGRAPHICS = Transform(
-    "encode",
-    "demographics",
-    lambda train: demographics.fit(train, "demographics"),
-    lambda batch, state: demographics.encode(batch["demographics"], state),
-)
+    return Transform("standardise", name, fit, apply)

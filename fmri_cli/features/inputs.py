@@ -8,7 +8,7 @@
 | `gcn_graph`    | `([W,] N, N)`     | the same with self-loops, normalised as in a GCN      |
 | `series`       | `(T, N)`          | z-scored, and padded with zeros to the longest scan   |
 | `frames`       | `()`              | the scan's own length                                 |
-| `demographics` | `(sites + 3,)`    | site, age, sex and motion                             |
+| `demographics` | `(columns,)`      | site, age, sex and motion, encoded in each fold       |
 """
 
 from collections import defaultdict
@@ -26,7 +26,7 @@ from fmri_cli.core.hashing import digest
 from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import Settings
 from fmri_cli.data.cohort import Cohort
-from fmri_cli.features import demographics
+from fmri_cli.features import covariates
 from fmri_cli.features.batching import piece_size, spread
 from fmri_cli.features.connectivity import KINDS, Kind, fisher_z, upper_triangle, z_score
 from fmri_cli.features.graphs import Graph, gcn_normalise
@@ -97,7 +97,7 @@ def compute_inputs(
     if "frames" in names:
         tensors["frames"] = torch.tensor([len(scan) for scan in series], device=device)
     if "demographics" in names:
-        tensors["demographics"] = demographics.per_scan(cohort.scans).to(device)
+        tensors["demographics"] = covariates.per_scan(cohort.scans, covariates.DEMOGRAPHICS).to(device)
     return ScanInputs(tensors)
 
 

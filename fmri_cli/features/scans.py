@@ -1,7 +1,7 @@
 """Per-scan inputs, and the view of them that anything which learns is given."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 import torch
@@ -15,31 +15,51 @@ _GRAM_BLOCK = 256
 
 
 class ScanInputs:
-    """Named tensors with one row per scan. No row depends on a label or on another scan's content."""
+    """Named tensors with one row per scan, and a fold's transforms of them.
 
-    def __init__(self, tensors: Mapping[str, Tensor], shared: "ScanInputs | None" = None) -> None:
+    No row of `tensors` depends on a label or on another scan's content.
+    """
+
+    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         self.tensors = dict(tensors)
         self.device = next(iter(tensors.values())).device
-        self._shared = shared
+        self._pending: dict[str, Callable[[Tensor], Tensor]] = {}
+        self._shared: ScanInputs | None = None
         self._grams: dict[str, Tensor] = {}
         self._lock = threading.Lock()
 
-    def batch(self, rows: Tensor) -> Batch:
-        return {name: self.take(name, rows) for name in self.tensors}
+    def batch(self, names: Iterable[str], rows: Tensor) -> Batch:
+        return {name: self.take(name, rows) for name in names}
 
     def take(self, name: str, rows: Tensor) -> Tensor:
+        if name in self._pending:
+            return self._pending[name](rows)
         values = self.tensors[name].index_select(0, rows)
         return values.float() if values.dtype == torch.float16 else values
 
     def pieces(self, name: str, rows: Tensor) -> tuple[Tensor, ...]:
-        return rows.split(piece_size(self.tensors[name][0].numel(), self.device))
+        return rows.split(piece_size(max(1, self.tensors[name][0].numel()), self.device))
 
-    def replace(self, name: str, values: Tensor) -> "ScanInputs":
-        """These inputs with one tensor exchanged, for one fold's use."""
-        return ScanInputs(self.tensors | {name: values}, shared=self)
+    def derive(self, name: str, of_rows: Callable[[Tensor], Tensor], *, now: bool) -> "ScanInputs":
+        """A fold's view, in which `name` comes from `of_rows`: for all scans `now`, or for each batch."""
+        view = ScanInputs(self.tensors)
+        view._shared, view._pending = self._shared or self, self._pending | {name: of_rows}
+        if now:
+            view.tensors[name] = self._of_all_rows(name, view._pending.pop(name))
+        return view
+
+    def _of_all_rows(self, name: str, of_rows: Callable[[Tensor], Tensor]) -> Tensor:
+        scans = len(self.tensors[name])
+        pieces, whole = self.pieces(name, torch.arange(scans, device=self.device)), None
+        for rows, values in zip(pieces, spread(of_rows, pieces, self.device), strict=True):
+            whole = values.new_empty(scans, *values.shape[1:]) if whole is None else whole
+            whole[rows] = values
+        assert whole is not None
+        return whole
 
     def gram(self, name: str) -> Tensor:
         """The scans' dot products. An entry depends on two scans only, so all folds share the matrix."""
+        assert name not in self._pending
         if self._shared is not None and self._shared.tensors[name] is self.tensors[name]:
             return self._shared.gram(name)
         with self._lock:

@@ -12,7 +12,7 @@ from fmri_cli.core.hashing import digest
 from fmri_cli.core.progress import Advance, Progress
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.evaluation.splits import Split
-from fmri_cli.features.inputs import compute_inputs
+from fmri_cli.features.inputs import GRAPHS, compute_inputs
 from fmri_cli.features.scans import ScanInputs
 from fmri_cli.models.base import Shapes
 from fmri_cli.training import cpu, cuda
@@ -36,11 +36,17 @@ class Engine:
         return choose_precision(recipe.train.precision, self.device) if recipe.is_network else "fp32"
 
     def identity(self, recipe: Recipe, cohort: Cohort) -> str:
-        return digest(recipe_identity(recipe, self.precision(recipe)), cohort.fingerprint)
+        covariates = [values.numpy() for values in recipe.covariates(cohort.scans).values()]
+        return digest(recipe_identity(recipe, self.precision(recipe)), cohort.fingerprint, *covariates)
 
     def check(self, recipe: Recipe, cohort: Cohort) -> None:
         """Refuse settings that do not suit this cohort, by building the network for its first scan."""
         recipe.features.check(recipe.inputs, cohort)
+        if recipe.covariates(cohort.scans) and (others := set(recipe.inputs) & {*GRAPHS, "series"}):
+            self.progress.note(
+                f"confounds and harmonize correct {recipe.name}'s connectivity, "
+                f"but not its other inputs: {', '.join(sorted(others))}."
+            )
         if recipe.is_network:
             series = {atlas: scans[:1] for atlas, scans in cohort.series.items()}
             first = replace(cohort, scans=cohort.scans[:1], series=series)
@@ -70,7 +76,13 @@ class Engine:
         return [fits[key] for key in jobs]
 
     def inputs(self, recipe: Recipe, cohort: Cohort) -> ScanInputs:
-        return compute_inputs(cohort, recipe.inputs, recipe.features, self.device, self.cache, self.progress)
+        inputs = compute_inputs(
+            cohort, recipe.inputs, recipe.features, self.device, self.cache, self.progress
+        )
+        covariates = {
+            name: values.to(self.device) for name, values in recipe.covariates(cohort.scans).items()
+        }
+        return ScanInputs(inputs.tensors | covariates)
 
     def run(self, jobs: Sequence[Job], inputs: ScanInputs, folds: int, advance: Advance) -> Iterator[Fit]:
         """Make these fits of one recipe, and yield each as it finishes."""

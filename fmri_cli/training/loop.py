@@ -38,16 +38,13 @@ def fit(job: Job, inputs: ScanInputs, backend: Backend) -> Steps[Fit]:
 
 def fit_transforms(job: Job, inputs: ScanInputs) -> tuple[Feed, Batch]:
     """The fold's own view of the inputs, and the transforms' states by name."""
-    pending: list[fitted.Fitted] = []
+    recipe = job.recipe
     states: Batch = {}
-    for transform in fitted.transforms_for(job.recipe.inputs, job.recipe.features):
-        inputs, pending = fitted.materialise(inputs, pending), []
+    for transform in fitted.transforms_for(recipe.inputs, recipe.features, recipe.correction):
         state = transform.fit(_training_scans(job, inputs))
         states |= {f"{transform.name}.{transform.input}.{name}": values for name, values in state.items()}
-        pending.append((transform, state))
-    if not (job.recipe.is_network and all(transform.cheap for transform, _ in pending)):
-        inputs, pending = fitted.materialise(inputs, pending), []
-    return Feed(inputs, pending), states
+        inputs = transform.applied(inputs, state, now=not recipe.is_network)
+    return Feed(inputs, recipe.inputs), states
 
 
 def build_model(job: Job, feed: Feed) -> tuple[nn.Module, Shapes]:

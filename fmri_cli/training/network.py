@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fmri_cli.features.fitted import Fitted
 from fmri_cli.features.scans import Batch, ScanInputs, person_weights
 from fmri_cli.training.backend import Backend
 from fmri_cli.training.job import Job, Pause, Steps
@@ -21,22 +20,19 @@ _GPU_PREDICTION_BATCHES = 4  # no activations are kept, so this many training ba
 
 @dataclass(frozen=True)
 class Feed:
-    """One fold's inputs, and the cheap transforms still to be applied to each batch of them."""
+    """One fold's view of the inputs, and the names of those that its model takes."""
 
     inputs: ScanInputs
-    transforms: Sequence[Fitted]
+    names: Sequence[str]
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array).to(self.inputs.device, non_blocking=True)
 
     def batch(self, rows: Tensor) -> Batch:
-        batch = self.inputs.batch(rows)
-        for transform, state in self.transforms:
-            batch[transform.input] = transform.apply(batch, state)
-        return batch
+        return self.inputs.batch(self.names, rows)
 
     def pieces(self, rows: np.ndarray) -> Iterator[Batch]:
-        return map(self.batch, self.inputs.pieces(next(iter(self.inputs.tensors)), self.tensor(rows)))
+        return map(self.batch, self.inputs.pieces(self.names[0], self.tensor(rows)))
 
 
 def split_output(output: Tensor | tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor | float]:

@@ -5,12 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_type_hints
 
+import pandas as pd
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, create_model
 from torch import nn
 
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.settings import Rate, Settings, Share, parse
+from fmri_cli.features.correction import Correction
 from fmri_cli.features.inputs import INPUTS, Features
+from fmri_cli.features.scans import Batch
 from fmri_cli.models.base import Estimator, Shapes
 
 
@@ -35,6 +38,7 @@ class Recipe:
     model: type[nn.Module]
     arguments: Mapping[str, Any]
     features: Features
+    correction: Correction
     train: Training
     seed: int
 
@@ -49,12 +53,17 @@ class Recipe:
     def build(self, shapes: Shapes) -> nn.Module:
         return self.model(shapes, **self.arguments)
 
+    def covariates(self, scans: pd.DataFrame) -> Batch:
+        """The per-scan values that this recipe's corrections read."""
+        return self.correction.per_scan(scans) if self.correction.used_by(self.inputs) else {}
+
     def settings(self) -> dict[str, Any]:
         """The settings that make a difference to this model's fits."""
         settings: dict[str, Any] = {
             "model": dict(self.arguments),
             "features": self.features.used_by(self.inputs),
         }
+        settings |= self.correction.used_by(self.inputs)
         if self.is_network:
             settings |= {"train": self.train.model_dump(), "seed": self.seed}
         return settings
