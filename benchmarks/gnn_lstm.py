@@ -49,13 +49,16 @@ def our_step(recipe, cohort, splits, engine, inputs, compiled, epochs):
 
 def _usual_step(recipe, cohort, split, engine, steps):
     names = ("connectivity", "graph", "series", "frames")
-    inputs = compute_inputs(cohort, names, recipe.features, engine.device, engine.cache, engine.progress)
+    inputs = compute_inputs(
+        cohort, (*names, "gcn_graph"), recipe.features, engine.device, engine.cache, engine.progress
+    )
     job, size = Job.of(recipe, cohort, split), recipe.train.batch_size
     feed, _ = loop.fit_transforms(job, inputs)
-    batch = feed.batch(feed.tensor(job.train.rows[: steps * size]))
+    batch = feed.inputs.batch(names, feed.tensor(job.train.rows[: steps * size]))
     columns = [*(batch[name].cpu() for name in names), job.train.labels[: steps * size].tolist()]
     samples = [usual.to_sample(*scan) for scan in zip(*columns, strict=True)]
     model = usual.UsualGnnLstm(batch["series"].shape[-1], job.classes, **recipe.arguments).to(engine.device)
+    model.load_state_dict(model.rename(loop.build_model(job, feed)[0].state_dict()))  # the same start
     optimizer = torch.optim.AdamW(model.parameters(), recipe.train.lr, weight_decay=recipe.train.weight_decay)
     usual.train_epoch(model, DataLoader(samples[: 3 * size], size), optimizer, engine.device)
     loader = DataLoader(samples, size, shuffle=True)

@@ -63,29 +63,41 @@ class Recurrence(nn.Module):
 
 
 class UsualGnnLstm(nn.Module):
-    def __init__(self, regions, classes, hidden, skip, keep, dropout, self_term, readout):
+    def __init__(
+        self, regions, classes, hidden, skip, keep, region_prior, dropout, self_term, forget_bias, readout
+    ):
         super().__init__()
         self.regions, self.kept, self.readout = regions, max(1, round(keep * regions)), readout
         skips = range(1, skip + 1)
         self.recurrences = nn.ModuleList(Recurrence(p, regions, hidden, dropout, self_term) for p in skips)
         self.merge = nn.Linear(sum(skips) * hidden, hidden)
         self.direction = nn.Parameter(torch.randn(hidden))
+        self.offsets = nn.Parameter(region_prior * torch.randn(regions)) if region_prior else 0
+        self.dropout = nn.Dropout(dropout)
         self.lstm = nn.LSTM(regions, hidden, batch_first=True)
         self.head = nn.Linear((regions if readout == "region" else 2) * hidden + hidden, classes)
 
-    @staticmethod
-    def names_of(ours):
-        """What each parameter of `fmri_cli`'s model is called here."""
-        names = [name.replace(".neighbours.", ".neighbours.lin.") for name in ours.state_dict()]
-        return [name.removeprefix("pool.").removeprefix("series.") for name in names]
-
-    def copy_weights(self, ours):
-        self.load_state_dict(dict(zip(self.names_of(ours), ours.state_dict().values(), strict=True)))
+    def rename(self, ours):
+        """Tensors named as in `fmri_cli`'s model, which joins some matrices, under their names here."""
+        renamed = {
+            name.removeprefix("pool.").removeprefix("series."): values for name, values in ours.items()
+        }
+        parts = ["neighbours.lin", "own"][: 1 + bool(self.recurrences[0].convolution.own)]
+        of_inputs = renamed.pop("convolution.project.weight").chunk(len(parts))
+        for index in range(len(self.recurrences)):
+            here = f"recurrences.{index}"
+            of_state = renamed.pop(f"cells.{index}.convolution.project.weight").chunk(len(parts))
+            for part, inputs, state in zip(parts, of_inputs, of_state, strict=True):
+                renamed[f"{here}.convolution.{part}.weight"] = inputs.chunk(len(self.recurrences))[index]
+                renamed[f"{here}.cell.convolution.{part}.weight"] = state
+            for name in ("weight", "bias"):
+                renamed[f"{here}.cell.gates.{name}"] = renamed.pop(f"cells.{index}.gates.{name}")
+        return renamed
 
     def forward(self, windows, series, frames):
         states = [state for recurrence in self.recurrences for state in recurrence(windows)]
         nodes = self.merge(torch.cat(states, dim=1)).view(len(series), self.regions, -1)
-        scores = nodes @ self.direction / self.direction.norm()
+        scores = nodes @ self.direction / self.direction.norm() + self.offsets
         z = (scores - scores.mean(1, keepdim=True)) / (scores.std(1, keepdim=True, correction=0) + 1e-8)
         q, order = z.sigmoid().sort(dim=1, descending=True)
         pool_loss = -(q[:, : self.kept].log().sum(1) + (1 - q[:, self.kept :]).log().sum(1)) / self.regions
@@ -96,7 +108,7 @@ class UsualGnnLstm(nn.Module):
         else:
             summary = torch.cat([kept.mean(1), kept.amax(1)], dim=1)
         last = self.lstm(series)[0][torch.arange(len(series), device=series.device), frames - 1]
-        return self.head(torch.cat([summary, last], dim=1)), pool_loss
+        return self.head(self.dropout(torch.cat([summary, last], dim=1))), pool_loss
 
 
 def train_epoch(model, loader, optimizer, device):

@@ -32,11 +32,14 @@ def _seeded():
 def test_graph_convolution_matches_pyg():
     nodes, graph = torch.randn(9, 5, requires_grad=True), TOP.build(torch.randn(9, 9))
     ours, theirs = GraphConv(5, 4, self_term=False), GCNConv(5, 4, bias=False)
-    theirs.lin.weight.data = ours.neighbours.weight.data
-    found, expected = ours(nodes, gcn_normalise(graph) @ nodes), theirs(nodes, *dense_to_sparse(graph)).relu()
+    theirs.lin.weight.data = ours.project.weight.data
+    found, expected = (
+        ours(nodes[None], gcn_normalise(graph)[None])[0],
+        theirs(nodes, *dense_to_sparse(graph)).relu(),
+    )
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(
-        torch.autograd.grad(found.square().sum(), [nodes, ours.neighbours.weight]),
+        torch.autograd.grad(found.square().sum(), [nodes, ours.project.weight]),
         torch.autograd.grad(expected.square().sum(), [nodes, theirs.lin.weight]),
     )
 
@@ -50,13 +53,16 @@ def test_gnn_lstm_matches_the_step_by_step_sparse_model(skip, windows, self_term
         "hidden": 6,
         "skip": skip,
         "keep": 0.5,
+        "region_prior": 0.1 * self_term,
         "dropout": 0,
         "self_term": self_term,
+        "forget_bias": 1,
         "readout": readout,
     }
     ours = GnnLstm(Shapes(3, {"connectivity": (windows, 9, 9)}), **settings)
     usual = UsualGnnLstm(9, 3, **settings)
-    usual.copy_weights(ours)
+    ours.head.reset_parameters()
+    usual.load_state_dict(usual.rename(ours.state_dict()))
     nodes, series, frames = torch.randn(4, windows, 9, 9), torch.randn(4, 20, 9), torch.tensor([20, 7, 13, 1])
     graph = TOP.build(nodes)
     batch = next(
@@ -66,13 +72,13 @@ def test_gnn_lstm_matches_the_step_by_step_sparse_model(skip, windows, self_term
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
     for logits, pool_loss in (found, expected):
         (logits.square().sum() + pool_loss.sum()).backward()
-    gradients = {name: values.grad for name, values in usual.named_parameters()}
-    for (name, values), twin in zip(ours.named_parameters(), usual.names_of(ours), strict=True):
-        torch.testing.assert_close(values.grad, gradients[twin], atol=1e-3, rtol=1e-3, msg=name)
+    ours_gradients, gradients = ({name: p.grad for name, p in m.named_parameters()} for m in (ours, usual))
+    torch.testing.assert_close(usual.rename(ours_gradients), gradients, atol=1e-3, rtol=1e-3)
 
 
 def test_padding_after_a_scan_does_not_reach_its_prediction():
-    model = GnnLstm(Shapes(2, {"connectivity": (2, 5, 5)}), 4, 2, 0.5, 0.5, True, "region").eval()
+    model = GnnLstm(Shapes(2, {"connectivity": (2, 5, 5)}), 4, 2, 0.5, 1, 0.5, True, 0, "region").eval()
+    model.head.reset_parameters()
     nodes, series, frames = torch.randn(1, 2, 5, 5), torch.randn(1, 30, 5), torch.tensor([12])
     torch.testing.assert_close(
         model(nodes, nodes, series, frames), model(nodes, nodes, series[:, :12], frames)
@@ -80,7 +86,7 @@ def test_padding_after_a_scan_does_not_reach_its_prediction():
 
 
 def test_dg_pool_loss_has_its_derived_minimum():
-    pool = DGPool(1, kept=3)
+    pool = DGPool(6, 1, keep=0.5, prior=0)
     pool.direction.data.fill_(2)
     pooled, mask, loss = pool(torch.tensor([5.0, 1, 5, 1, 1, 5]).view(1, 6, 1))
     assert mask.tolist() == [[1, 0, 1, 0, 0, 1]]

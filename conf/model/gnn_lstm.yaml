@@ -8,9 +8,11 @@ model:
   _target_: fmri_cli.models.gnn_lstm.GnnLstm
   hidden: 32
   skip: 2
-  keep: 0.5
+  keep: 0.8
+  region_prior: 1.0
   dropout: 0.5
   self_term: true
+  forget_bias: 2.0
   readout: region
 
 features:

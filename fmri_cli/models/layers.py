@@ -37,16 +37,19 @@ class _SigmoidTanh(torch.autograd.Function):
 
 
 class GraphConv(nn.Module):
-    """`relu(Â Z W)`, plus `Z W_self` inside the ReLU if `self_term` is set.
-
-    The caller passes `Â Z`, which several convolutions can then share.
-    """
+    """`relu(Â Z W)`, plus `Z W_self` inside the ReLU if `self_term` is set."""
 
     def __init__(self, inputs: int, outputs: int, self_term: bool) -> None:
         super().__init__()
-        self.neighbours = nn.Linear(inputs, outputs, bias=False)
-        self.own = nn.Linear(inputs, outputs, bias=False) if self_term else None
+        self.self_term = self_term
+        self.project = nn.Linear(inputs, (1 + self_term) * outputs, bias=False)  # W and W_self in one product
 
-    def forward(self, nodes: Tensor, smoothed: Tensor) -> Tensor:
-        mixed = self.neighbours(smoothed)
-        return (mixed if self.own is None else mixed + self.own(nodes)).relu()
+    def forward(self, nodes: Tensor, graph: Tensor) -> Tensor:
+        """From `Z` `(..., N, inputs)` and `Â` `(..., N, N)` to `(..., N, outputs)`."""
+        projected, flat_graph = self.project(nodes).flatten(0, -3), graph.flatten(0, -3)
+        if self.self_term:
+            neighbours, own = projected.chunk(2, dim=-1)
+            mixed = torch.baddbmm(own, flat_graph, neighbours)
+        else:
+            mixed = flat_graph @ projected
+        return mixed.relu_().view(*nodes.shape[:-1], -1)

@@ -69,7 +69,7 @@ class RunFolder:
         return self.path / "fits" / model
 
     def begin(self, results: Results, config: str, facts: Mapping[str, Any]) -> None:
-        """Write what is known before the fits. `run.json` goes first, as it marks the folder as this run's."""
+        """Write what is known before the fits. `run.json` goes first: it marks the folder as ours."""
         if not (record := self.record()):
             self._write_record({**facts, "finished": False})
         if not record.get("finished"):
