@@ -1,0 +1,213 @@
+"""Atlases: their files, and a table of their regions.
+
+A region table has one row per column of the series: `id` (text) and, where known, `name`, `network` and
+the centre `x`, `y`, `z` in millimetres. Each atlas has its makers' own terms of use.
+"""
+
+import gzip
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from fmri_cli.core.errors import UserError
+from fmri_cli.core.files import write_bytes
+from fmri_cli.core.progress import Progress
+from fmri_cli.data.download import download_missing
+from fmri_cli.data.series import DamagedFile
+
+Kind = Literal["labels", "maps", "spheres"]
+XYZ = ["x", "y", "z"]
+STANDARD = "schaefer100 to schaefer1000, aal, cc200, cc400, ho, ez, tt, msdl, dosenbach160, power264"
+
+_PCP_URL = "https://s3.amazonaws.com/fcp-indi/data/Projects/ABIDE_Initiative/Resources"
+_MSDL_URL = "https://team.inria.fr/parietal/files/2015/01"
+_SCHAEFER_URL = (
+    "https://raw.githubusercontent.com/ThomasYeoLab/CBIG/v0.14.3-Update_Yeo2011_Schaefer2018_labelname/"
+    "stable_projects/brain_parcellation/Schaefer2018_LocalGlobal/Parcellations/MNI"
+)
+# The Preprocessed Connectomes Project's atlases: the file of names, and the image's name in its repository.
+_PCP = {
+    "aal": ("aal_labels.csv", "aal_mask_pad.nii.gz"),
+    "cc200": ("CC200_ROI_labels.csv", "CC200.nii.gz"),
+    "cc400": ("CC400_ROI_labels.csv", "CC400.nii.gz"),
+    "ez": ("ez_labels.csv", "ez_mask_pad.nii.gz"),
+    "ho": ("ho_labels.csv", "ho_mask_pad.nii.gz"),
+    "tt": ("tt_labels.csv", "tt_mask_pad.nii.gz"),
+}
+_IN_NILEARN = {"dosenbach160": "dosenbach_2010.csv", "power264": "power_2011.csv"}
+_SCHAEFER = re.compile(r"schaefer([1-9]00|1000)(?:_(7|17))?")
+
+
+@dataclass(frozen=True)
+class Atlas:
+    name: str
+    kind: Kind
+    path: Path  # the image or, for spheres, the table of centres
+    names: Path | None = None
+    urls: Mapping[Path, str] = field(default_factory=dict)
+
+    @property
+    def present(self) -> bool:
+        return all(path.exists() for path in (self.path, self.names) if path)
+
+    def download(self, progress: Progress) -> None:
+        if self.present:
+            return
+        download_missing(self.urls, _check_download, progress)
+        for archive in (path for path in self.urls if path.suffix == ".zip"):
+            with reading(archive), zipfile.ZipFile(archive) as members:
+                for path in filter(None, (self.path, self.names)):
+                    write_bytes(path, members.read(path.relative_to(archive.parent).as_posix()))
+
+    def regions(self) -> pd.DataFrame:
+        """Labels come in ascending order; maps and spheres in the order of their file."""
+        if self.kind == "spheres":
+            table = _read_names(self.path)
+            return table.assign(id=[str(number + 1) for number in range(len(table))])
+        with reading(self.path):
+            table = _centres(self.path, self.kind)
+        if self.names is None:
+            return table
+        names = _read_names(self.names)
+        if self.kind == "maps":
+            return names.assign(id=table["id"]).combine_first(table)
+        return table.merge(names.drop(columns=XYZ, errors="ignore"), on="id", how="left")
+
+
+def standard_atlas(name: str, root: Path, url: str | None = None) -> Atlas | None:
+    """The atlas of this name, under `root`. `url` is a mirror: a folder that holds the atlas's files."""
+
+    def at(home: str, *paths: Path) -> dict[Path, str]:
+        return {path: f"{(url or home).rstrip('/')}/{path.name}" for path in paths}
+
+    name = name.lower()
+    if name in _PCP:
+        names, other = (root / "atlases" / file for file in _PCP[name])
+        image = other if other.exists() else other.with_name(f"{name}_roi_atlas.nii.gz")
+        return Atlas(name, "labels", image, names, at(_PCP_URL, image, names))
+    if name in _IN_NILEARN:
+        package = find_spec("nilearn")  # importing it would take a second
+        assert package and package.origin
+        return Atlas(name, "spheres", Path(package.origin).parent / "datasets" / "data" / _IN_NILEARN[name])
+    # The rest lie where nilearn keeps them, so that its downloads are reused.
+    if name == "msdl":
+        folder = root / "msdl_atlas" / "MSDL_rois"
+        urls = at(_MSDL_URL, folder.with_suffix(".zip"))
+        return Atlas(name, "maps", folder / "msdl_rois.nii", folder / "msdl_rois_labels.csv", urls)
+    if size := _SCHAEFER.fullmatch(name):
+        stem = root / "schaefer_2018" / f"Schaefer2018_{size[1]}Parcels_{size[2] or 7}Networks_order"
+        image, names = Path(f"{stem}_FSLMNI152_2mm.nii.gz"), Path(f"{stem}.txt")
+        return Atlas(name, "labels", image, names, at(_SCHAEFER_URL, image, names))
+    return None
+
+
+def known_regions(name: str, root: Path) -> pd.DataFrame | None:
+    """A standard atlas's region table, if its files are at hand. Never downloads, and never fails."""
+    atlas = standard_atlas(name, root)
+    try:
+        return atlas.regions() if atlas and atlas.present else None
+    except (UserError, OSError):
+        return None
+
+
+def download_atlas(name: str, root: Path, url: str | None, progress: Progress) -> None:
+    """Fetch what `known_regions` needs. Does nothing for a name that is not a standard atlas."""
+    if atlas := standard_atlas(name, root, url):
+        atlas.download(progress)
+
+
+def regions_named(names: Sequence[str]) -> pd.DataFrame:
+    """The region table of series whose columns have these names."""
+    return _with_networks(
+        pd.DataFrame({"id": [str(number + 1) for number in range(len(names))], "name": list(names)})
+    )
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a damaged atlas file raises into a message that names it."""
+    try:
+        yield
+    except (DamagedFile, OSError, KeyError, zipfile.BadZipFile) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UserError(f"The atlas file {path} cannot be used: {cause}.") from None
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[Any]:
+    """A NIfTI image. Voxels are read lazily, so damage may only show inside the block."""
+    import nibabel
+    from nibabel.filebasedimages import ImageFileError
+    from nibabel.spatialimages import HeaderDataError
+
+    try:
+        path.stat()
+        image: Any = nibabel.load(path, mmap=False)
+        if not isinstance(image, nibabel.Nifti1Pair):
+            raise DamagedFile("it is not a NIfTI volume")
+        yield image
+    except (ImageFileError, HeaderDataError, EOFError, zlib.error, OSError) as error:
+        cause = getattr(error, "strerror", None) or "it is not a whole NIfTI image"
+        raise DamagedFile(cause) from None
+
+
+def _centres(path: Path, kind: Kind) -> pd.DataFrame:
+    with open_image(path) as image:
+        values = np.nan_to_num(np.asanyarray(image.dataobj))
+    if kind == "maps":
+        # A map often has a blob in each hemisphere, and its centre of mass in neither: take its peak.
+        peaks = values.reshape(-1, values.shape[3]).argmax(axis=0)
+        ids, voxels = np.arange(len(peaks)) + 1, np.column_stack(np.unravel_index(peaks, values.shape[:3]))
+    else:
+        where = np.nonzero(values)
+        ids, region, sizes = np.unique(values[where], return_inverse=True, return_counts=True)
+        voxels = np.column_stack([np.bincount(region, axis) / sizes for axis in where[:3]])
+    centres = voxels @ image.affine[:3, :3].T + image.affine[:3, 3]
+    return pd.DataFrame(
+        {"id": ids.astype(int).astype(str), **dict(zip(XYZ, centres.T.round(1), strict=True))}
+    )
+
+
+def _read_names(path: Path) -> pd.DataFrame:
+    with reading(path):
+        lines = [line for line in path.read_text("utf-8-sig").splitlines() if line[:1] != "#"]
+    headed = not lines[0][0].isdigit()
+    table = pd.read_csv(
+        io.StringIO("\n".join(lines)), sep="\t" if "\t" in lines[0] else ",", header=0 if headed else None
+    )
+    table = table.rename(columns=lambda c: str(c).strip().lower())
+    table = table.rename(columns={"0": "id", "1": "name", "roi number": "id", "net name": "network"})
+    table = table.filter(["id", "name", "network", *XYZ])
+    return _with_networks(table.astype({"id": str}) if "id" in table else table)
+
+
+def _with_networks(table: pd.DataFrame) -> pd.DataFrame:
+    """Schaefer's parcels carry their network in their name: `7Networks_LH_Vis_1`, or `LH_Vis_1`."""
+    if "name" in table and "network" not in table:
+        networks = table["name"].astype(str).str.extract(r"(?:^|Networks_)[LR]H_([A-Za-z]+)_")[0]
+        if networks.notna().any():
+            return table.assign(network=networks)
+    return table
+
+
+def _check_download(content: bytes) -> None:
+    """Refuse a web page, or half a file."""
+    try:
+        if content.startswith(b"\x1f\x8b"):
+            gzip.decompress(content)
+        elif content.startswith(b"PK"):
+            zipfile.ZipFile(io.BytesIO(content))
+        elif not re.search(rb"(?m)^\d+[,\t]", content):
+            raise DamagedFile("it is not an atlas file")
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile):
+        raise DamagedFile("it is cut short") from None
