@@ -12,7 +12,7 @@
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +74,22 @@ class Features(Settings):
 
     def check(self, names: Sequence[str], cohort: Cohort) -> None:
         if self.windows and set(names) & set(MATRICES):
-            self.windows.check(dict(zip(cohort.scans["scan"], cohort.scans["frames"], strict=True)))
+            scans = cohort.scans["scan"]
+            frames = dict(zip(scans, cohort.scans["frames"], strict=True))
+            self.windows.check(frames, dict(zip(scans, _repetition_times(cohort), strict=True)))
+
+    def per_scan(self, cohort: Cohort) -> list["Features"]:
+        """These settings for each scan, with windows in its own frames."""
+        if not (self.windows and self.windows.in_seconds):
+            return [self] * len(cohort.scans)
+        self.check(MATRICES, cohort)
+        trs = _repetition_times(cohort)
+        at = {tr: self.model_copy(update={"windows": self.windows.in_frames(tr)}) for tr in set(trs)}
+        return [at[tr] for tr in trs]
+
+
+def _repetition_times(cohort: Cohort) -> list[float]:
+    return cohort.scans.reindex(columns=["tr"])["tr"].astype("float64").tolist()
 
 
 def compute_inputs(
@@ -89,10 +104,10 @@ def compute_inputs(
     series = next(iter(cohort.series.values()))
     tensors = {}
     if matrices := [name for name in names if name in MATRICES]:
-        tensors = _matrix_inputs(series, matrices, features, device, cache, progress)
+        tensors = _matrix_inputs(series, matrices, features.per_scan(cohort), device, cache, progress)
     if "series" in names:
         tensors["series"] = torch.zeros(len(series), max(map(len, series)), series[0].shape[1], device=device)
-        for rows in _equal_lengths(series, series[0].size, device):
+        for rows in _alike([len(scan) for scan in series], series[0].size, device):
             tensors["series"][rows, : len(series[rows[0]])] = z_score(_stack(series, rows, device))
     if "frames" in names:
         tensors["frames"] = torch.tensor([len(scan) for scan in series], device=device)
@@ -123,20 +138,22 @@ def matrices_of(series: Tensor, names: Sequence[str], features: Features) -> Bat
 def _matrix_inputs(
     series: Sequence[np.ndarray],
     names: Sequence[str],
-    features: Features,
+    features: Sequence[Features],
     device: torch.device,
     cache: Cache,
     progress: Progress,
 ) -> Batch:
-    settings = features.used_by(names)
-    del settings["standardise"]
-    version = digest(_CODE_VERSION, torch.__version__, names, settings)
+    """`features` has one entry per scan. They differ only where windows are given in seconds."""
+    versions = {
+        own: digest(_CODE_VERSION, torch.__version__, names, own.used_by(names) | {"standardise": None})
+        for own in set(features)
+    }
 
     def compute(rows: list[int]) -> Batch:
-        return matrices_of(_stack(series, rows, device), names, features)
+        return matrices_of(_stack(series, rows, device), names, features[rows[0]])
 
     def cached(rows: list[int]) -> Batch:
-        key = digest(version, series[rows[0]])
+        key = digest(versions[features[rows[0]]], series[rows[0]])
         arrays = cache.get(key, lambda: {name: values.numpy() for name, values in compute(rows).items()})
         return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
@@ -145,10 +162,11 @@ def _matrix_inputs(
         pieces, function = [[row] for row in range(len(series))], cached
     else:
         # A GPU computes these sooner than a disk reads them.
-        windows = len(features.windows.place(len(series[0]))[0]) if features.windows else 1
-        pieces, function = _equal_lengths(series, windows * series[0].shape[1] ** 2, device), compute
+        windows = len(features[0].windows.place(len(series[0]))[0]) if features[0].windows else 1
+        shapes = [(len(scan), own) for scan, own in zip(series, features, strict=True)]
+        pieces, function = _alike(shapes, windows * series[0].shape[1] ** 2, device), compute
     tensors: Batch = {}
-    with progress.task(f"Connectivity ({features.connectivity})", len(series)) as advance:
+    with progress.task(f"Connectivity ({features[0].connectivity})", len(series)) as advance:
         for rows, result in zip(pieces, spread(function, pieces, device), strict=True):
             for name, values in result.items():
                 if name not in tensors:
@@ -158,14 +176,13 @@ def _matrix_inputs(
     return tensors
 
 
-def _equal_lengths(
-    series: Sequence[np.ndarray], values_per_scan: int, device: torch.device
-) -> list[list[int]]:
-    of_length = defaultdict(list)
-    for row, scan in enumerate(series):
-        of_length[len(scan)].append(row)
+def _alike(shapes: Sequence[Hashable], values_per_scan: int, device: torch.device) -> list[list[int]]:
+    """Pieces of rows that can be computed together."""
+    of_shape = defaultdict(list)
+    for row, shape in enumerate(shapes):
+        of_shape[shape].append(row)
     size = piece_size(values_per_scan, device)
-    return [rows[start : start + size] for rows in of_length.values() for start in range(0, len(rows), size)]
+    return [rows[start : start + size] for rows in of_shape.values() for start in range(0, len(rows), size)]
 
 
 def _stack(series: Sequence[np.ndarray], rows: list[int], device: torch.device) -> Tensor:
