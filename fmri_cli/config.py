@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import hydra
+from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig
 
@@ -12,6 +13,10 @@ _PACKAGE = Path(__file__).resolve().parent
 # A wheel has the configs inside the package; a checkout has them beside it.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf" / "config.yaml").is_file() else _PACKAGE.parent / "conf"
 VERSION_BASE = "1.3"
+
+# `cv.test_data` is typed like `data`: first a source, then its keys. YAML cannot leave a node open to new keys.
+for _name in ("same", *(path.stem for path in (CONF / "data").glob("*.yaml"))):
+    ConfigStore.instance().store(_name, DictConfig({"name": _name}, flags={"struct": False}), "cv.test_data")
 
 
 def compose(overrides: Sequence[str]) -> DictConfig:

@@ -13,7 +13,7 @@ from fmri_cli import __version__
 from fmri_cli.actions.experiment import Experiment
 from fmri_cli.core.cache import Cache
 from fmri_cli.core.hashing import digest
-from fmri_cli.data.loading import load_cohort
+from fmri_cli.data.external import EXTERNAL
 from fmri_cli.evaluation.splits import splits_table
 from fmri_cli.reporting.folder import RunFolder
 from fmri_cli.reporting.results import Results
@@ -35,10 +35,13 @@ def run(config: DictConfig, *, sweep: bool = False) -> Path:
         terminal.note(f"{model.name} ignores {', '.join(experiment.ignored)}.")
 
     try:
-        cohort = load_cohort(experiment.source, cache, terminal)
-        title = experiment.source.name + " (simulated data)" * cohort.simulated
-        title += " with shuffled labels" * experiment.source.shuffle_labels
+        cohort = experiment.cohort(cache, terminal)
+        title = " -> ".join(source.name for source in experiment.sources)
+        title += " (simulated data)" * cohort.simulated + " with shuffled labels" * experiment.shuffled
         terminal.show_cohort(cohort, title)
+        if experiment.test_source:
+            tested = cohort.people[EXTERNAL]
+            terminal.note(f"Training on {(~tested).sum()} people, and testing on {tested.sum()} others.")
         if len(cohort.series) > 1:
             terminal.note(f"{model.name} reads only the first atlas, {next(iter(cohort.series))}.")
         recipes = (model, *experiment.baselines)
@@ -75,8 +78,9 @@ def _facts(experiment: Experiment, results: Results, engine: Engine) -> dict[str
         "model": experiment.model.name,
         "baselines": [recipe.name for recipe in experiment.baselines],
         "data": experiment.source.name,
+        "test_data": experiment.test_source and experiment.test_source.name,
         "simulated": cohort.simulated,
-        "shuffled_labels": experiment.source.shuffle_labels,
+        "shuffled_labels": experiment.shuffled,
         "protocol": experiment.general.protocol,
         "classes": cohort.classes,
         "people": len(cohort.people),

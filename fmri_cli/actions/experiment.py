@@ -12,15 +12,22 @@ from platformdirs import user_cache_path
 from pydantic import Field, NonNegativeFloat, field_validator
 
 from fmri_cli.config import compose
+from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError
+from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import Seed, Settings, UserPath, parse
+from fmri_cli.data.cohort import Cohort
+from fmri_cli.data.external import join
+from fmri_cli.data.loading import load_cohort
 from fmri_cli.data.source import Source
-from fmri_cli.evaluation.splits import Scheme
+from fmri_cli.evaluation.splits import External, Scheme
 from fmri_cli.features.inputs import Features
 from fmri_cli.training.recipe import Recipe, Training, checked_arguments
 
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]  # it names a folder
 _SECTIONS = ("data", "model", "cv", "connectivity", "features", "train")
+# These say which cohort it is, not how to treat it, so a test cohort never takes them from `data`.
+_OWN_KEYS = ("path", "people", "release", "sites", "participants", "phenotypes", "tr")
 
 
 class General(Settings):
@@ -58,16 +65,47 @@ class Experiment:
     baselines: tuple[Recipe, ...]
     ignored: tuple[str, ...]  # keys that were set, and make no difference to this model
     yaml: str
+    test_source: Source | None = None  # under `cv=external`
 
     @classmethod
     def of(cls, config: DictConfig) -> "Experiment":
         values = _resolve(config)
         general = parse(General, {key: value for key, value in values.items() if key not in _SECTIONS})
         source = parse(*_target(values, "data"), "data")
-        scheme = parse(*_target(values, "cv"), "cv")
+        kind, keys = _target(values, "cv")
+        test_source = None
+        if issubclass(kind, External):
+            test = values["cv"]["test_data"] = _test_data(keys.pop("test_data", None), values["data"])
+            test_source = parse(*_target({"cv.test_data": test}, "cv.test_data"), "cv.test_data")
+            if test_source == source:
+                raise UserError(
+                    "cv=external needs a test cohort other than the training one. Name a source, its keys or "
+                    "both, as in cv.test_data=abide2 or cv.test_data=table cv.test_data.path=other.csv."
+                )
+        scheme = parse(kind, keys, "cv")
         model = _recipe(values)
         baselines = tuple(filter(None, (_baseline(name, model) for name in dict.fromkeys(general.baselines))))
-        return cls(general, source, scheme, model, baselines, _ignored(model), OmegaConf.to_yaml(values))
+        yaml = OmegaConf.to_yaml(values)
+        return cls(general, source, scheme, model, baselines, _ignored(model), yaml, test_source)
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return (self.source, self.test_source) if self.test_source else (self.source,)
+
+    @property
+    def shuffled(self) -> bool:
+        return any(source.shuffle_labels for source in self.sources)
+
+    def cohort(self, cache: Cache, progress: Progress) -> Cohort:
+        """Everybody in the experiment, downloaded and read. Under `cv=external`, both cohorts as one."""
+        cohort = load_cohort(self.source, cache, progress)
+        if not (self.test_source and isinstance(self.scheme, External)):
+            return cohort
+        try:
+            test = load_cohort(self.test_source, cache, progress)
+        except UserError as error:
+            raise UserError(f"In the test cohort (type cv.test_data.<key> for data.<key>): {error}") from None
+        return join(cohort, test, self.scheme.shared_ids, self.scheme.group, self.shuffled)
 
 
 def _resolve(config: DictConfig) -> dict[str, Any]:
@@ -86,6 +124,30 @@ def _target(values: Mapping[str, Any], section: str) -> tuple[Any, dict[str, Any
     except (KeyError, ImportError, ValueError) as error:
         cause = error.__cause__ or error
         raise UserError(f"{section}._target_ must name a class that can be imported ({cause}).") from None
+
+
+def _test_data(given: Mapping[str, Any] | str | None, data: Mapping[str, Any]) -> dict[str, Any]:
+    """The test cohort's keys: its source's defaults, then what it takes from `data`, then what was typed."""
+    typed = dict(given) if isinstance(given, Mapping) else {"name": given}
+    name = typed.pop("name", None)
+    name = data["name"] if name in (None, "same") else name
+    defaults = _source_defaults(name)
+    if name == data["name"]:
+        taken = dict(data)
+    else:  # only what the user changed, and what every source has
+        usual = _source_defaults(data["name"])
+        taken = {key: data[key] for key in Source.model_fields if data.get(key) != usual.get(key)}
+    taken = {key: value for key, value in taken.items() if key not in _OWN_KEYS}
+    merged: Any = OmegaConf.to_container(OmegaConf.merge(defaults | taken, typed))
+    return {key: value for key, value in merged.items() if value != "???"}
+
+
+def _source_defaults(name: str) -> dict[str, Any]:
+    try:
+        defaults: Any = OmegaConf.to_container(compose([f"data={name}"]).data, resolve=True)
+    except HydraException:
+        raise UserError(f"cv=external: there is no data={name} to take default keys from.") from None
+    return defaults
 
 
 def _recipe(values: Mapping[str, Any]) -> Recipe:

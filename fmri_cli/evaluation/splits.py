@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from pydantic import Field
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.files import unescape
 from fmri_cli.core.settings import Rate, Seed, Settings, UserPath
+from fmri_cli.data.external import EXTERNAL
 
 ROLES = ("train", "validation", "test")
 
@@ -42,9 +43,7 @@ class Scheme(Settings, ABC):
     def split(self, people: pd.DataFrame) -> list[Split]:
         """Split `people`: one row per person, indexed by id, with `label` and `site`."""
         people = people.sort_index()
-        people = pd.DataFrame(
-            {"label": people["label"], "site": people["site"], "group": self._groups(people)}
-        )
+        people = people.filter(["label", "site", EXTERNAL]).assign(group=self._groups(people))
         splits = _read_splits(self.splits, people) if self.splits else list(self._draw(people))
         for split in splits:
             _check(split, people)
@@ -104,6 +103,22 @@ class LeaveSiteOut(Scheme):
         if people["site"].nunique() < 2:
             raise UserError("cv=site needs at least two sites, and this cohort has one.")
         return pd.factorize(people["site"], sort=True)[0]
+
+
+class External(Scheme):
+    """Tests the second cohort of `data.external.join`. Repeats differ only in who is held for validation."""
+
+    shared_ids: Literal["auto"] | bool
+
+    def split(self, people: pd.DataFrame) -> list[Split]:
+        splits = super().split(people)
+        outside = set(people.index[people[EXTERNAL]])
+        if any(set(split.test) != outside for split in splits):
+            raise UserError(f"cv.splits: {self.splits} does not test exactly the people of cv.test_data.")
+        return splits
+
+    def _test_folds(self, people: pd.DataFrame, random: np.random.Generator) -> np.ndarray:
+        return np.where(people[EXTERNAL], 0, -1)
 
 
 def _deal(people: pd.DataFrame, shares: Sequence[float], random: np.random.Generator) -> np.ndarray:
