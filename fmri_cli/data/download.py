@@ -2,9 +2,12 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
+from urllib.parse import urlencode
+from xml.etree import ElementTree
 
 import requests
 
@@ -20,8 +23,13 @@ TIMEOUT = (4, 30)  # seconds to connect, and between two packets
 _PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
-def download_missing(urls: Mapping[Path, str], check: Callable[[bytes], object], progress: Progress) -> None:
-    """Fetch each path that does not exist. `check` raises `DamagedFile` on content that must not be kept."""
+def download_missing(
+    urls: Mapping[Path, str], check: Callable[[bytes], object], progress: Progress, key: str = "data.url"
+) -> None:
+    """Fetch each path that does not exist. `check` raises `DamagedFile` on content that must not be kept.
+
+    `key` is the setting that names a mirror.
+    """
     missing = {path: url for path, url in urls.items() if not path.exists()}
     if not missing:
         return
@@ -37,9 +45,35 @@ def download_missing(urls: Mapping[Path, str], check: Callable[[bytes], object],
         listed = some(absent, separator="\n  ")
         raise UserError(
             f"{len(absent)} of the {len(urls)} files needed could not be downloaded ({causes[0]}). "
-            "Run the command again to fetch only those, set data.url to a mirror, "
+            f"Run the command again to fetch only those, set {key} to a mirror, "
             f"or get them yourself and put them here:\n  {listed}"
         )
+
+
+def list_bucket(url: str, prefix: str) -> Iterator[str]:
+    """The keys under `prefix` in the public S3 bucket at `url`. Raises `NoAnswer` if a page cannot be had."""
+    downloader, query, tokens = _Downloader(_parse_page), {"list-type": "2", "prefix": prefix}, set()
+    while True:
+        page = _parse_page(downloader.content(f"{url.rstrip('/')}/?{urlencode(query)}"))
+        yield from (key.text or "" for key in page.iterfind("{*}Contents/{*}Key"))
+        if page.findtext("{*}IsTruncated") != "true":
+            return
+        token = page.findtext("{*}NextContinuationToken")
+        if not token or token in tokens:
+            raise NoAnswer("the server does not go on to the next page")
+        tokens.add(token)
+        query["continuation-token"] = token
+
+
+def _parse_page(content: bytes) -> ElementTree.Element:
+    with suppress(ElementTree.ParseError):
+        if (page := ElementTree.fromstring(content)).tag.endswith("ListBucketResult"):
+            return page
+    raise DamagedFile("it is not a list of a bucket's files")
+
+
+class NoAnswer(Exception):
+    """A request that failed for good. The message is the cause."""
 
 
 class _Downloader:
@@ -53,9 +87,16 @@ class _Downloader:
     def fetch(self, job: tuple[Path, str]) -> str:
         """Returns why the file could not be fetched, or nothing."""
         path, url = job
+        try:
+            write_bytes(path, self.content(url))
+        except NoAnswer as error:
+            return str(error)
+        return ""
+
+    def content(self, url: str) -> bytes:
         for pause in (0, *PAUSES):
             if self._given_up:
-                return self._given_up
+                raise NoAnswer(self._given_up)
             time.sleep(pause)
             try:
                 content = self._get(url)
@@ -64,14 +105,13 @@ class _Downloader:
                 if not passing:
                     break
             else:
-                write_bytes(path, content)
                 self._failures_in_a_row = 0
-                return ""
+                return content
         self._failures_in_a_row += 1
         # Without this, a thousand files would each wait for a server that is down.
         if not self._answered or (passing and self._failures_in_a_row >= CONNECTIONS):
             self._given_up = cause
-        return cause
+        raise NoAnswer(cause)
 
     def _get(self, url: str) -> bytes:
         if not hasattr(self._local, "session"):
