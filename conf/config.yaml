@@ -23,6 +23,7 @@ data:
   max_dead: 0.2
   people: null
   frames: null
+  damaged: stop
   shuffle_labels: false
   shuffle_seed: 0
 

@@ -1,7 +1,7 @@
 """The people and scans of an experiment."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,8 @@ class Cohort:
     classes: tuple[str, ...]
     series: Mapping[str, Sequence[np.ndarray]]  # atlas -> one float32 (frames, regions) array per scan
     simulated: bool
+    # atlas -> one row per region: `id` and, where known, `name`, `network`, `x`, `y` and `z`
+    regions: Mapping[str, pd.DataFrame] = field(default_factory=dict)
 
     @cached_property
     def people(self) -> pd.DataFrame:

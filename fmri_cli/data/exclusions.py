@@ -1,14 +1,16 @@
 """The rules that leave scans out. A scan keeps the first reason that applies to it."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 
 from fmri_cli.data.people import read_people
 from fmri_cli.data.source import Source
 
 
-def before_reading(table: pd.DataFrame, source: Source) -> pd.DataFrame:
+def before_reading(table: pd.DataFrame, source: Source, need_labels: bool = True) -> pd.DataFrame:
     """Rules that need no series, so that what they exclude is never downloaded."""
-    table = _exclude(table, table["label"].isna(), "no label")
+    table = _exclude(table, table["label"].isna() & need_labels, "no label")
     if source.people:
         listed = read_people(source.people, table["person"])
         table = _exclude(table, ~table["person"].isin(listed), "not in data.people")
@@ -18,6 +20,12 @@ def before_reading(table: pd.DataFrame, source: Source) -> pd.DataFrame:
             table, table["motion"] >= source.max_motion, f"motion of {source.max_motion} mm or more"
         )
     return table
+
+
+def damaged(table: pd.DataFrame, causes: Mapping[str, str]) -> pd.DataFrame:
+    """`causes` is by scan."""
+    reasons = table["scan"].map({scan: f"damaged file: {cause}" for scan, cause in causes.items()})
+    return _exclude(table, reasons.notna(), reasons)
 
 
 def after_reading(table: pd.DataFrame, source: Source) -> pd.DataFrame:

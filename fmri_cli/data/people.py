@@ -1,36 +1,36 @@
 """The file of ids named by `data.people`."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from fmri_cli.core.errors import UserError, some
+from fmri_cli.data.sheets import PERSON, NoHeader, fold, read_rows, read_sheet
 
-_HEADINGS = {"person", "id", "sub_id", "subject", "participant_id"}
 
-
-def read_people(path: Path, known: Iterable[str]) -> set[str]:
+def read_people(path: Path, known: Iterable[str], key: str = "data.people") -> set[str]:
     """The listed people, as the source spells them. An id that the source lacks is an error."""
     try:
-        lines = path.read_text("utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise UserError(f"data.people: {path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    rows = [[cell.strip().strip('"') for cell in re.split(r"[,;\t]", line)] for line in lines]
-    rows = [row for row in rows if any(row) and not row[0].startswith("#")]
-    for number, row in enumerate(rows):
-        if columns := [index for index, cell in enumerate(row) if cell.lower() in _HEADINGS]:
-            rows = [row[columns[0] : columns[0] + 1] for row in rows[number + 1 :]]
-            break
-    return match_ids([cell for row in rows for cell in row if cell], known, f"data.people: {path}")
+        try:
+            ids = list(filter(None, (sheet := read_sheet(path, PERSON)).table[sheet.require(*PERSON)]))
+        except NoHeader:
+            ids = [cell for row in read_rows(path) for cell in row]
+    except UserError as error:
+        raise UserError(f"{key}: {error}") from None
+    return match_ids(ids, known, f"{key}: {path}")
 
 
 def match_ids(ids: Iterable[str], known: Iterable[str], where: str) -> set[str]:
-    """Match exactly, else without the leading zeros that spreadsheets drop."""
+    """Match exactly, else as `plain_id` does."""
     exact = set(known)
-    unpadded: dict[str, list[str]] = {}
+    alike: dict[str, list[str]] = {}
     for person in exact:
-        unpadded.setdefault(person.lstrip("0"), []).append(person)
-    matches = {name: [name] if name in exact else unpadded.get(name.lstrip("0"), []) for name in ids}
+        alike.setdefault(plain_id(person), []).append(person)
+    matches = {name: [name] if name in exact else alike.get(plain_id(name), []) for name in ids}
     if unknown := [name for name, found in matches.items() if len(found) != 1]:
         raise UserError(f"{where} names people that the dataset does not have: {some(unknown)}.")
     return {found[0] for found in matches.values()}
+
+
+def plain_id(person: str) -> str:
+    """An id without what typing and spreadsheets change: letter case, `sub-`, leading zeros and `.0`."""
+    return fold(person).removeprefix("sub-").removesuffix(".0").lstrip("0")

@@ -1,52 +1,180 @@
-"""Reading one scan's region series."""
+"""Where one scan's region series comes from, and reading it from a file of any format."""
 
-import warnings
+import functools
+import gzip
+import inspect
+import io
+import json
+import stat
+import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 
-from fmri_cli.core.cache import Cache
+from fmri_cli.core.cache import Arrays, Cache
 from fmri_cli.core.hashing import digest
+from fmri_cli.data.binary_series import parse_binary
+from fmri_cli.data.limits import MAX_SERIES_BYTES, MIN_FRAMES
+from fmri_cli.data.matrices import DamagedFile, Matrix, check_size
+from fmri_cli.data.text_series import parse_text
 
-MIN_FRAMES = 3
-_READER_VERSION = digest(Path(__file__).read_bytes())
+__all__ = ["MIN_FRAMES", "DamagedFile", "Download", "Origin", "SeriesFile", "cached", "parse", "stamp"]
+
+_READERS = ("series", "binary_series", "text_series", "text", "matrices", "limits")
+_READER_VERSION = digest(*(Path(__file__).with_stem(name).read_bytes() for name in _READERS))
 
 
-class DamagedFile(Exception):
-    """A file that does not hold what it should. The message is the cause, without the path."""
+@dataclass(frozen=True)
+class Download:
+    path: Path
+    url: str
+    check: Callable[[bytes], object]  # raises `DamagedFile`; files that share one are fetched together
+
+
+class Origin(Protocol):
+    """One scan's series in one atlas: a file, part of one, or something computed from several."""
+
+    @property
+    def where(self) -> str:
+        """Names it in messages."""
+
+    @property
+    def downloads(self) -> Sequence[Download]:
+        """The files to fetch before `read`, if they are missing."""
+
+    def read(self, cache: Cache) -> np.ndarray:
+        """Float32 `(frames, regions)`; a region without data may be all NaN. Raises `DamagedFile`.
+
+        Called from several threads. Sizes and values are checked afterwards, alike for every origin.
+        """
 
 
 @dataclass(frozen=True)
 class SeriesFile:
-    """A table of frames by regions. With a `url`, it is downloaded when missing."""
+    """A series in any format. With a `url`, it is downloaded when missing."""
 
     path: Path
     url: str | None = None
+    variable: str | None = None  # of a .mat file that holds several matrices
+
+    @property
+    def where(self) -> str:
+        return str(self.path)
+
+    @property
+    def downloads(self) -> Sequence[Download]:
+        return [Download(self.path, self.url, parse)] if self.url else []
 
     def read(self, cache: Cache) -> np.ndarray:
-        """The series as float32, `(frames, regions)`."""
-        try:
-            status = self.path.stat()
-            # The change time also moves when a tool restores the size and the modification time.
-            stamp = (str(self.path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            entry = cache.get(
-                digest(_READER_VERSION, stamp), lambda: {"series": parse(self.path.read_bytes())}
-            )
-        except OSError as error:
-            raise DamagedFile(error.strerror) from None
-        return entry["series"]
+        return self.matrix(cache).values
+
+    def matrix(self, cache: Cache) -> Matrix:
+        """The values, with what the file says about its regions."""
+
+        def make() -> Arrays:
+            _check_bytes(self.path.stat().st_size)
+            matrix = parse_matrix(self.path.read_bytes(), self.variable)
+            about = json.dumps([matrix.names, matrix.region_axis]).encode()
+            return {"series": matrix.values, "about": np.frombuffer(about, np.uint8)}
+
+        entry = _entry(cache, [self.path], self.variable, make)
+        names, region_axis = json.loads(entry["about"].tobytes())
+        return Matrix(entry["series"], tuple(names), region_axis)
 
 
-def parse(content: bytes) -> np.ndarray:
-    """Numbers separated by white space, one frame a line; lines that start with `#` are skipped."""
+def cached(cache: Cache, files: Sequence[Path], settings: Any, make: Callable[[], np.ndarray]) -> np.ndarray:
+    """`make()` as float32, computed again only when the `files`, the `settings` (as JSON) or the code change.
+
+    The code is that of the readers, and of the module that defines `make`.
+    """
+    module = inspect.getmodule(getattr(make, "func", make))
+    code = _code_version(getattr(module, "__file__", None) or __file__)
+    return _entry(cache, files, [code, settings], lambda: {"series": np.asarray(make(), np.float32)})[
+        "series"
+    ]
+
+
+@functools.cache
+def _code_version(file: str) -> str:
+    return digest(Path(file).read_bytes())
+
+
+def _entry(cache: Cache, files: Sequence[Path], settings: Any, make: Callable[[], Arrays]) -> Arrays:
     try:
-        with warnings.catch_warnings(action="ignore"):  # an empty file is reported below
-            series = np.loadtxt(content.decode("utf-8-sig").splitlines(), dtype=np.float32, ndmin=2)
-    except ValueError as error:
-        raise DamagedFile(f"not a complete table of numbers ({str(error).split(';')[0]})") from None
-    if len(series) < MIN_FRAMES or series.shape[1] < 2:
-        raise DamagedFile(f"it needs at least {MIN_FRAMES} frames and 2 regions, and has {series.shape}")
-    if not np.isfinite(series).all():
-        raise DamagedFile("it holds missing or infinite values")
-    return series
+        return cache.get(digest(_READER_VERSION, [list(map(stamp, files)), settings]), make)
+    except OSError as error:
+        raise DamagedFile(error.strerror or str(error)) from None
+
+
+def stamp(path: Path) -> tuple[str, int, int, int]:
+    """What changes whenever the file does. Raises `DamagedFile` if there is no such file."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError) as error:
+        if path.is_symlink():
+            raise DamagedFile(
+                f"it is a link to {path.readlink()}, which is not there "
+                "(in a DataLad dataset, run datalad get)"
+            ) from None
+        raise DamagedFile(getattr(error, "strerror", None) or str(error)) from None
+    if not stat.S_ISREG(status.st_mode):
+        raise DamagedFile("it is not a file")
+    # The change time also moves when a tool restores the size and the modification time.
+    return str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def parse(content: bytes, variable: str | None = None) -> np.ndarray:
+    """The float32 values of a series file, without its headings. Raises `DamagedFile`."""
+    return parse_matrix(content, variable).values
+
+
+def parse_matrix(content: bytes, variable: str | None = None) -> Matrix:
+    """The format is told by the content, as a file's ending often misleads."""
+    if content.startswith(b"\x1f\x8b"):
+        try:
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_SERIES_BYTES + 1)
+        except (OSError, EOFError, zlib.error):
+            raise DamagedFile("its compression is cut off or damaged") from None
+    _check_bytes(len(content))
+    matrix = parse_binary(content, variable) or parse_text(content)
+    with np.errstate(over="ignore", invalid="ignore"):  # reported below, as infinite
+        values = np.ascontiguousarray(matrix.values, np.float32)
+    check_size(values.shape)
+    if max(values.shape) < MIN_FRAMES or min(values.shape) < 2:
+        rows, columns = values.shape
+        raise DamagedFile(
+            f"it needs at least {MIN_FRAMES} frames and 2 regions, and has {rows} x {columns} values"
+        )
+    check_values(values)
+    _refuse_connectivity(values)
+    return Matrix(values, matrix.names, matrix.region_axis)
+
+
+def _check_bytes(size: int) -> None:
+    if size > MAX_SERIES_BYTES:
+        raise DamagedFile(f"it holds more than {MAX_SERIES_BYTES // 10**6:,} MB, the limit for a series")
+
+
+def check_values(values: np.ndarray) -> None:
+    """Values may be missing only as whole rows or columns."""
+    if np.isfinite(values).all():
+        return
+    _refuse_connectivity(values)
+    missing = np.isnan(values)
+    scattered = missing & ~missing.all(axis=0) & ~missing.all(axis=1, keepdims=True)
+    for kind, bad in (("infinite", np.isinf(values)), ("missing", scattered)):
+        if bad.any():
+            row, column = np.argwhere(bad)[0] + 1
+            raise DamagedFile(f"it holds {kind} values: {bad.sum()}, the first in row {row}, column {column}")
+
+
+def _refuse_connectivity(values: np.ndarray) -> None:
+    if values.shape[0] != values.shape[1]:
+        return
+    known = np.where(np.isfinite(values), values, 0)
+    triangular = not np.triu(known, 1).any() or not np.tril(known, -1).any()
+    if known.any() and (triangular or np.allclose(known, known.T, atol=1e-3 * np.abs(known).mean())):
+        raise DamagedFile("it is a symmetric matrix, so connectivity, and not a series of frames")

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,9 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import Seed, Settings, UserPath
-from fmri_cli.data.series import SeriesFile
+from fmri_cli.data.series import Origin
 
-Origin = SeriesFile | np.ndarray
+Rows = Literal["auto", "frames", "regions"]
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,20 @@ class Listing:
 
     `scans` has one row per scan: `person`, `scan` (unique, and independent of where the data lies), `site`,
     `label`, `age`, `sex` (`female` or `male`), `motion` (mean framewise displacement, mm), `reason` (empty,
-    or why the source itself rules the scan out) and any further columns. Unknown values are missing.
+    or why the source itself rules the scan out) and any further columns, such as `tr` (seconds).
+    Unknown values are missing.
+
+    A table of `regions` has one row per column of the series: `id` and, where known, `name`, `network`,
+    `x`, `y` and `z`. One that does not fit the series is dropped.
     """
 
     scans: pd.DataFrame
     classes: tuple[str, ...]  # with two classes, the second is the positive one
-    series: Mapping[str, Mapping[str, Origin]]  # atlas -> scan -> where its series is
+    series: Mapping[str, Mapping[str, Origin | np.ndarray]]  # atlas -> scan -> where its series is
     simulated: bool = False
+    regions: Mapping[str, pd.DataFrame | None] = field(default_factory=dict)  # by atlas
+    rows: Rows = "frames"  # what the rows of the series files are; `auto` lets the cohort show it
+    where: str = ""  # the user's sheet, for messages
 
 
 class Source(Settings, ABC):
@@ -40,8 +47,12 @@ class Source(Settings, ABC):
     max_dead: Annotated[float, Field(ge=0, le=1)]
     people: UserPath | None
     frames: PositiveInt | None
+    damaged: Literal["stop", "exclude"]
     shuffle_labels: bool
     shuffle_seed: Seed
 
     @abstractmethod
     def listing(self, progress: Progress) -> Listing: ...
+
+    def fetch_extras(self, progress: Progress) -> None:
+        """Download what a run can do without and so never waits for, such as the regions' names."""

@@ -1,0 +1,27 @@
+"""The numbers of one series file, in the orientation in which it stores them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fmri_cli.data.limits import MAX_FRAMES, MAX_REGIONS
+
+
+class DamagedFile(Exception):
+    """A file that does not hold what it should. The message is the cause, without the path."""
+
+
+@dataclass(frozen=True)
+class Matrix:
+    values: np.ndarray  # two axes; a missing value is NaN
+    names: tuple[str, ...] = ()  # of the regions, if the file gives them
+    region_axis: int | None = None  # if the file says which axis the regions are
+
+
+def check_size(shape: tuple[int, ...], margin: int = 0) -> None:
+    """Refuse what is too large in either orientation. `margin` leaves room for headings."""
+    if min(shape) > MAX_REGIONS + margin or max(shape) > MAX_FRAMES + margin:
+        raise DamagedFile(
+            f"it has {' x '.join(f'{size:,}' for size in shape)} values; "
+            f"the limits are {MAX_FRAMES:,} frames and {MAX_REGIONS:,} regions"
+        )
