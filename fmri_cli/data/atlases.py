@@ -1,15 +1,11 @@
-"""Atlases: their files, and a table of their regions.
-
-A region table has one row per column of the series: `id` (text) and, where known, `name`, `network` and
-the centre `x`, `y`, `z` in millimetres. Each atlas has its makers' own terms of use.
-"""
+"""Atlases: where their files are, and which regions they hold. Each has its makers' own terms of use."""
 
 import gzip
 import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -23,10 +19,13 @@ from fmri_cli.core.errors import UserError
 from fmri_cli.core.files import write_bytes
 from fmri_cli.core.progress import Progress
 from fmri_cli.data.download import download_missing
-from fmri_cli.data.series import DamagedFile
+from fmri_cli.data.limits import MAX_REGIONS
+from fmri_cli.data.regions import XYZ, read_centres, with_names
+from fmri_cli.data.series import DamagedFile, stamp
 
 Kind = Literal["labels", "maps", "spheres"]
-XYZ = ["x", "y", "z"]
+IMAGE_ENDINGS = (".nii", ".nii.gz")
+MAX_ATLAS_VALUES = 2_000_000_000
 STANDARD = "schaefer100 to schaefer1000, aal, cc200, cc400, ho, ez, tt, msdl, dosenbach160, power264"
 
 _PCP_URL = "https://s3.amazonaws.com/fcp-indi/data/Projects/ABIDE_Initiative/Resources"
@@ -60,10 +59,11 @@ class Atlas:
     def present(self) -> bool:
         return all(path.exists() for path in (self.path, self.names) if path)
 
-    def download(self, progress: Progress) -> None:
+    def download(self, progress: Progress, key: str) -> None:
+        """`key` is the setting that names a mirror."""
         if self.present:
             return
-        download_missing(self.urls, _check_download, progress)
+        download_missing(self.urls, _check_download, progress, key)
         for archive in (path for path in self.urls if path.suffix == ".zip"):
             with reading(archive), zipfile.ZipFile(archive) as members:
                 for path in filter(None, (self.path, self.names)):
@@ -72,16 +72,30 @@ class Atlas:
     def regions(self) -> pd.DataFrame:
         """Labels come in ascending order; maps and spheres in the order of their file."""
         if self.kind == "spheres":
-            table = _read_names(self.path)
-            return table.assign(id=[str(number + 1) for number in range(len(table))])
+            return read_centres(self.path)
         with reading(self.path):
             table = _centres(self.path, self.kind)
-        if self.names is None:
-            return table
-        names = _read_names(self.names)
-        if self.kind == "maps":
-            return names.assign(id=table["id"]).combine_first(table)
-        return table.merge(names.drop(columns=XYZ, errors="ignore"), on="id", how="left")
+        return with_names(table, self.names, by_id=self.kind == "labels") if self.names else table
+
+
+@dataclass(frozen=True, eq=False)
+class Parcellation:
+    """An atlas that is at hand, ready to be applied to images."""
+
+    atlas: Atlas
+    regions: pd.DataFrame
+    radius: float  # of spheres, in millimetres
+
+
+def own_atlas(path: Path, names: Path | None) -> Atlas:
+    """A 3D image has labels, a 4D image has maps, and a sheet has the centres of spheres."""
+    if not path.name.lower().endswith(IMAGE_ENDINGS):
+        return Atlas(path.stem, "spheres", path)
+    with reading(path), open_image(path) as image:
+        if not 3 <= image.ndim <= 4:
+            raise DamagedFile(f"it has {image.ndim} axes, and an atlas has 3 (labels) or 4 (maps)")
+        maps = image.ndim == 4 and image.shape[3] > 1
+    return Atlas(Path(path.name.removesuffix(".gz")).stem, "maps" if maps else "labels", path, names)
 
 
 def standard_atlas(name: str, root: Path, url: str | None = None) -> Atlas | None:
@@ -120,17 +134,10 @@ def known_regions(name: str, root: Path) -> pd.DataFrame | None:
         return None
 
 
-def download_atlas(name: str, root: Path, url: str | None, progress: Progress) -> None:
+def download_atlas(name: str, root: Path, url: str | None, progress: Progress, key: str = "data.url") -> None:
     """Fetch what `known_regions` needs. Does nothing for a name that is not a standard atlas."""
     if atlas := standard_atlas(name, root, url):
-        atlas.download(progress)
-
-
-def regions_named(names: Sequence[str]) -> pd.DataFrame:
-    """The region table of series whose columns have these names."""
-    return _with_networks(
-        pd.DataFrame({"id": [str(number + 1) for number in range(len(names))], "name": list(names)})
-    )
+        atlas.download(progress, key)
 
 
 @contextmanager
@@ -151,18 +158,21 @@ def open_image(path: Path) -> Iterator[Any]:
     from nibabel.spatialimages import HeaderDataError
 
     try:
-        path.stat()
-        image: Any = nibabel.load(path, mmap=False)
+        stamp(path)
+        # Kept open, or each block of frames would unpack the file from its start.
+        image: Any = nibabel.load(path, mmap=False, keep_file_open=True)
         if not isinstance(image, nibabel.Nifti1Pair):
             raise DamagedFile("it is not a NIfTI volume")
         yield image
-    except (ImageFileError, HeaderDataError, EOFError, zlib.error, OSError) as error:
+    except (ImageFileError, HeaderDataError, EOFError, zlib.error, OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or "it is not a whole NIfTI image"
         raise DamagedFile(cause) from None
 
 
 def _centres(path: Path, kind: Kind) -> pd.DataFrame:
     with open_image(path) as image:
+        if np.prod(image.shape, dtype=float) > MAX_ATLAS_VALUES:
+            raise DamagedFile(f"it holds more than {MAX_ATLAS_VALUES:,} values, which is the limit")
         values = np.nan_to_num(np.asanyarray(image.dataobj))
     if kind == "maps":
         # A map often has a blob in each hemisphere, and its centre of mass in neither: take its peak.
@@ -170,34 +180,16 @@ def _centres(path: Path, kind: Kind) -> pd.DataFrame:
         ids, voxels = np.arange(len(peaks)) + 1, np.column_stack(np.unravel_index(peaks, values.shape[:3]))
     else:
         where = np.nonzero(values)
-        ids, region, sizes = np.unique(values[where], return_inverse=True, return_counts=True)
+        if (np.abs(values[where] - values[where].round()) > 0.01).any():
+            raise DamagedFile("its labels are not whole numbers; was it resampled with interpolation?")
+        ids, region, sizes = np.unique(values[where].round(), return_inverse=True, return_counts=True)
         voxels = np.column_stack([np.bincount(region, axis) / sizes for axis in where[:3]])
+    if not 2 <= len(ids) <= MAX_REGIONS:
+        raise DamagedFile(f"it has {len(ids):,} regions, and an atlas needs 2 to {MAX_REGIONS:,}")
     centres = voxels @ image.affine[:3, :3].T + image.affine[:3, 3]
     return pd.DataFrame(
         {"id": ids.astype(int).astype(str), **dict(zip(XYZ, centres.T.round(1), strict=True))}
     )
-
-
-def _read_names(path: Path) -> pd.DataFrame:
-    with reading(path):
-        lines = [line for line in path.read_text("utf-8-sig").splitlines() if line[:1] != "#"]
-    headed = not lines[0][0].isdigit()
-    table = pd.read_csv(
-        io.StringIO("\n".join(lines)), sep="\t" if "\t" in lines[0] else ",", header=0 if headed else None
-    )
-    table = table.rename(columns=lambda c: str(c).strip().lower())
-    table = table.rename(columns={"0": "id", "1": "name", "roi number": "id", "net name": "network"})
-    table = table.filter(["id", "name", "network", *XYZ])
-    return _with_networks(table.astype({"id": str}) if "id" in table else table)
-
-
-def _with_networks(table: pd.DataFrame) -> pd.DataFrame:
-    """Schaefer's parcels carry their network in their name: `7Networks_LH_Vis_1`, or `LH_Vis_1`."""
-    if "name" in table and "network" not in table:
-        networks = table["name"].astype(str).str.extract(r"(?:^|Networks_)[LR]H_([A-Za-z]+)_")[0]
-        if networks.notna().any():
-            return table.assign(network=networks)
-    return table
 
 
 def _check_download(content: bytes) -> None:

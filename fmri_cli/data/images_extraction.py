@@ -1,0 +1,130 @@
+"""From the voxels of one 4D image to region series, by nilearn. Imported only when the cache lacks them."""
+
+import threading
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from nibabel import Nifti1Image, Nifti2Image
+from nibabel.affines import apply_affine
+from nilearn.image import resample_img
+from nilearn.image.resampling import BoundingBoxError
+from nilearn.maskers import NiftiSpheresMasker
+from nilearn.regions import img_to_signals_labels, img_to_signals_maps
+from scipy.spatial import KDTree
+
+from fmri_cli.data.atlases import Parcellation, open_image, reading
+from fmri_cli.data.regions import XYZ
+from fmri_cli.data.series import DamagedFile
+
+BLOCK = 2**25  # values read at a time, so that a long scan's background is never in memory whole
+# The voxels that are used, the regions that have any, and a function from `(voxels, frames)` to their series.
+Plan = tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]
+Grid = tuple[tuple[int, ...], tuple[float, ...]]  # a shape and a flattened affine
+_RESAMPLING = threading.Lock()
+
+
+def extract(image: Any, mask: Path | None, parcellation: Parcellation) -> np.ndarray:
+    """`(frames, regions)`. A region that the image does not cover keeps its column, as zeros."""
+    grid = (image.shape[:3], tuple(image.affine.flat))
+    inside = np.isfinite(image.dataobj[..., 0])  # SPM writes NaN outside the brain
+    if mask:
+        try:
+            with open_image(mask) as brain:
+                inside &= _on_grid(brain, grid, "nearest").any(axis=3)
+        except DamagedFile as error:
+            raise DamagedFile(f"its brain mask {mask.name} cannot be used: {error}") from None
+    if parcellation.atlas.kind == "spheres":
+        voxels, columns, reduce = _spheres(inside, image.affine, parcellation)
+    else:
+        with _RESAMPLING:  # one thread does it for all
+            values = _atlas_on_grid(parcellation, grid)
+        plan = _maps if parcellation.atlas.kind == "maps" else _labels
+        voxels, columns, reduce = plan(inside, values, parcellation)
+    if not len(columns):
+        raise DamagedFile(f"no region of {parcellation.atlas.name} lies in it, so their spaces differ")
+
+    used = np.empty((voxels.sum(), image.shape[3]), dtype=np.float32)
+    for frames in _blocks(image.shape):
+        used[:, frames] = image.dataobj[..., frames][voxels]
+    if not np.isfinite(used).all():
+        raise DamagedFile("it has missing or infinite values in some frames")
+    series = np.zeros((image.shape[3], len(parcellation.regions)), dtype=np.float32)
+    series[:, columns] = reduce(used)
+    return series
+
+
+def _blocks(shape: tuple[int, ...]) -> Iterator[slice]:
+    step = max(1, BLOCK // int(np.prod(shape[:3])))
+    return (slice(start, start + step) for start in range(0, shape[3], step))
+
+
+@lru_cache(maxsize=2)
+def _atlas_on_grid(parcellation: Parcellation, grid: Grid) -> np.ndarray:
+    atlas = parcellation.atlas
+    with reading(atlas.path), open_image(atlas.path) as image:
+        return _on_grid(image, grid, "nearest" if atlas.kind == "labels" else "linear")
+
+
+def _on_grid(image: Any, grid: Grid, interpolation: str) -> np.ndarray:
+    """An image's volumes, `(x, y, z, volumes)`, on another grid."""
+    shape, affine = grid[0], np.reshape(grid[1], (4, 4))
+    values = np.nan_to_num(image.get_fdata(dtype=np.float32)).reshape(*image.shape[:3], -1)
+    if values.shape[:3] == shape and np.allclose(image.affine, affine, atol=1e-3):
+        return values
+    try:
+        resampled = resample_img(Nifti1Image(values, image.affine), affine, shape, interpolation)
+    except BoundingBoxError:
+        return np.zeros((*shape, values.shape[3]), dtype=np.float32)
+    return np.asarray(resampled.dataobj)
+
+
+def _in_a_row(values: np.ndarray) -> Nifti2Image:
+    """`(voxels, ...)` as an image, which spares nilearn the background."""
+    return Nifti2Image(values[:, None, None], np.eye(4))
+
+
+def _labels(inside: np.ndarray, labels: np.ndarray, parcellation: Parcellation) -> Plan:
+    voxels = inside & (labels[..., 0] != 0)
+    row = labels[voxels, 0].round().astype(np.int32)
+    columns = pd.Index(parcellation.regions["id"]).get_indexer(np.unique(row).astype(str))
+    return voxels, columns, lambda used: img_to_signals_labels(_in_a_row(used), _in_a_row(row))[0]
+
+
+def _maps(inside: np.ndarray, maps: np.ndarray, parcellation: Parcellation) -> Plan:
+    voxels = inside & maps.any(axis=3)
+    columns = np.flatnonzero(maps[voxels].any(axis=0))
+    row = maps[voxels][:, columns].astype(np.float64)
+
+    def reduce(used: np.ndarray) -> np.ndarray:
+        series = img_to_signals_maps(_in_a_row(used), _in_a_row(row))[0]
+        # The maps are fitted together, so one over constant voxels would get its neighbours' signals.
+        return series * row[np.ptp(used, axis=1) > 0].any(axis=0)
+
+    return voxels, columns, reduce
+
+
+def _spheres(inside: np.ndarray, affine: np.ndarray, parcellation: Parcellation) -> Plan:
+    centres, radius = parcellation.regions[XYZ].to_numpy(float), parcellation.radius
+    where = np.argwhere(inside)
+    members = KDTree(apply_affine(affine, where), balanced_tree=False).query_ball_point(centres, radius)
+    columns = np.flatnonzero([len(found) for found in members])
+    voxels = np.zeros_like(inside)
+    voxels[tuple(where[np.concatenate(members).astype(int)].T)] = True
+
+    def reduce(used: np.ndarray) -> np.ndarray:
+        mask = Nifti1Image(voxels.astype(np.uint8), affine)
+        masker = NiftiSpheresMasker(
+            centres[columns], radius, mask, allow_overlap=True, standardize=None, reports=False
+        ).fit()
+        pieces = []
+        for frames in _blocks((*voxels.shape, used.shape[1])):
+            block = np.zeros((*voxels.shape, used[:, frames].shape[1]), dtype=np.float32)
+            block[voxels] = used[:, frames]
+            pieces.append(masker.transform(Nifti1Image(block, affine)))
+        return np.vstack(pieces)
+
+    return voxels, columns, reduce
