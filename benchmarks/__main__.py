@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import gnn_lstm, linear
+from benchmarks import gnn_lstm, linear, reading
 from benchmarks.harness import Bench
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.parallel import cores
@@ -18,6 +18,8 @@ BENCHMARKS = {
     "gnn_lstm.command": gnn_lstm.command,
     "linear.log": linear.log,
     "linear.tangent": linear.tangent,
+    "reading.abide": reading.abide,
+    "reading.scale": reading.scale,
 }
 
 

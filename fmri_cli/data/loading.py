@@ -11,6 +11,7 @@ from fmri_cli.data import exclusions
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.data.limits import MAX_SCANS
 from fmri_cli.data.reading import Reading, Series, read_all
+from fmri_cli.data.regions import regions_named
 from fmri_cli.data.source import Listing, Source
 
 
@@ -46,8 +47,9 @@ def _regions(listing: Listing, reading: Reading, atlas: str, count: int) -> pd.D
     """The source's table if it fits, else the names in the files' headers, else numbers from 1."""
     if (given := listing.regions.get(atlas)) is not None and len(given) == count:
         return given.reset_index(drop=True)
-    numbered = pd.DataFrame({"id": range(1, count + 1)})
-    return numbered.assign(name=reading.names[atlas]) if len(reading.names[atlas]) == count else numbered
+    if len(reading.names[atlas]) == count:
+        return regions_named(reading.names[atlas])
+    return pd.DataFrame({"id": [str(number + 1) for number in range(count)]})
 
 
 def _check_labelled(listing: Listing, source: Source) -> None:

@@ -8,6 +8,7 @@ import warnings
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -37,6 +38,16 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+def one_spelling(cells: pd.Series) -> pd.Series:
+    """Texts that differ only in case or spacing become the commonest of them."""
+    usual: dict[str, str] = {}
+    counts = cells.value_counts()
+    for word in sorted(sorted(counts.index, reverse=True), key=lambda word: -counts[word]):
+        usual.setdefault(fold(word), " ".join(word.split()))
+    return cells.map({word: usual[fold(word)] for word in counts.index}).astype(object)
+
+
+@lru_cache(maxsize=4 * MAX_SHEET_COLUMNS)
 def _heading(text: str) -> str:
     return re.sub(r"[\s_.#*:-]", "", fold(text))
 
@@ -54,7 +65,7 @@ class Sheet:
     delimiter: str = ""  # none in a workbook
 
     def find(self, *headings: str) -> str | None:
-        for heading in headings:
+        for heading in filter(None, headings):
             found = [name for name in self.table.columns if _heading(name) == _heading(heading)]
             if len(found) > 1:
                 raise UserError(f"{self.where} has {len(found)} columns called {heading}. Keep one.")
@@ -81,13 +92,9 @@ class Sheet:
         return cells
 
     def words(self, *headings: str, missing: Collection[str] = ()) -> pd.Series:
-        """Labels or sites. Spellings that differ only in case or spacing become the commonest one."""
-        cells = self.text(*headings, missing=missing).str.replace(r"^(\d+)[.,]0$", r"\1", regex=True)
-        usual: dict[str, str] = {}
-        counts = cells.value_counts()
-        for word in sorted(sorted(counts.index, reverse=True), key=lambda word: -counts[word]):
-            usual.setdefault(fold(word), " ".join(word.split()))
-        return cells.map({word: usual[fold(word)] for word in counts.index}).astype(object)
+        """Labels or sites, each in one spelling."""
+        cells = self.text(*headings, missing=missing)
+        return one_spelling(cells.str.replace(r"^(\d+)[.,]0$", r"\1", regex=True))
 
     def numbers(self, *headings: str, missing: Collection[str] = ()) -> pd.Series:
         """Floats, written with a decimal point or a decimal comma."""

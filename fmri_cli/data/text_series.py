@@ -7,24 +7,18 @@ from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
+import pyarrow.compute as pc
 
 from fmri_cli.data.limits import MAX_FRAMES
 from fmri_cli.data.matrices import DamagedFile, Matrix, check_size
 from fmri_cli.data.text import MISSING, decode
 
 _MARGIN = 50  # lines and columns that hold no values
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE)
 # Headings that programs make up, or that count frames. They do not show that the columns are regions.
 _NO_REGION = re.compile(
     r"(|[vxtc]|tr|tp|var|col|column|field|unnamed|time|timepoint|frame|vol|volume)[\W_]*[\d.,]*s?",
     re.IGNORECASE,
-)
-_COLUMN = pyarrow.csv.ReadOptions(column_names=["value"], use_threads=False, block_size=1 << 24)
-_LINES = pyarrow.csv.ParseOptions(delimiter="\x1f", ignore_empty_lines=False)
-_FLOATS = pyarrow.csv.ConvertOptions(
-    column_types={"value": pa.float64()},
-    null_values=[spelling for word in MISSING for spelling in (word, word.upper())],
 )
 
 
@@ -110,29 +104,35 @@ def _values(lines: dict[int, bytes], separator: bytes) -> np.ndarray:
     if quoted_commas := separator == b"," and b'"' in lines[max(lines)]:
         lines = {number: "\t".join(_cells(line, b",")).encode() for number, line in lines.items()}
     separator = b"\t" if quoted_commas else separator
-    widths = [line.count(separator) + 1 for line in lines.values()]
+    # Arrow splits and converts without holding the interpreter lock, so files are read on every core.
+    rows = pc.split_pattern(pa.array(list(lines.values()), pa.binary()), separator)
+    widths = rows.value_lengths().to_pylist()
     width = Counter(widths).most_common(1)[0][0]
     for number, found in zip(lines, widths, strict=True):
         if found != width:
             cut = "it is cut off: " * (number == max(lines) and found < width)
             raise DamagedFile(f"{cut}line {number} has {found} values, and the others have {width}")
-    # As one long column, the table is converted in a single call that does not hold the interpreter lock.
-    column = b"\n".join([*lines.values(), b""]).translate(bytes.maketrans(separator, b"\n"))
-    if b"," in column:
-        if b"." in column:
-            raise DamagedFile("its numbers have both commas and points; write them without thousands marks")
-        column = column.replace(b",", b".")
-    if b" " in column or b'"' in column:
-        column = column.translate(None, b'"').replace(b" \n", b"\n")
+    cells = rows.flatten().view(pa.string())
     try:
-        table = pyarrow.csv.read_csv(pa.BufferReader(column), _COLUMN, _LINES, _FLOATS)
+        numbers = cells.cast(pa.float64())
     except pa.ArrowInvalid:
-        for number, line in lines.items():
-            if bad := list(filter(_is_text, _cells(line, separator))):
-                raise DamagedFile(f"line {number} has {bad[0][:40]!r}, which is not a number") from None
-        raise DamagedFile("it is not a table of numbers") from None
-    values: np.ndarray = table["value"].to_numpy().reshape(-1, width)
+        numbers = _tidied(cells, list(lines), width).cast(pa.float64())
+    values: np.ndarray = numbers.to_numpy().reshape(-1, width)
     return values
+
+
+def _tidied(cells: pa.Array, lines: list[int], width: int) -> pa.Array:
+    """Cells without quotes, spaces, decimal commas and words for a missing value."""
+    cells = pc.ascii_lower(pc.ascii_trim(cells, ' "'))
+    cells = pc.if_else(pc.is_in(cells, pa.array(MISSING)), "nan", cells)
+    odd = pc.index(pc.match_substring_regex(cells, f"^(nan|{_NUMBER.pattern})$"), False).as_py()
+    if odd >= 0:
+        raise DamagedFile(
+            f"line {lines[odd // width]} has {cells[odd].as_py()[:40]!r}, which is not a number"
+        )
+    if all(pc.any(pc.match_substring(cells, mark)).as_py() for mark in ".,"):
+        raise DamagedFile("its numbers have both commas and points; write them without thousands marks")
+    return pc.replace_substring(cells, ",", ".")
 
 
 def _check_last_value(lines: dict[int, bytes], separator: bytes) -> None:
