@@ -67,13 +67,17 @@ def _choose(shapes: Mapping[str, tuple[int, ...]], variable: str | None) -> str:
     return name
 
 
+def _named(variable: str, values: np.ndarray) -> Matrix:
+    return Matrix(values, region_axis=1 if variable == _DPABI else None)
+
+
 def _mat(content: bytes, variable: str | None) -> Matrix:
     from scipy.io import loadmat, whosmat
 
     listed = whosmat(io.BytesIO(content))
     name = _choose({name: shape for name, shape, kind in listed if kind in _NUMERIC}, variable)
     values = loadmat(io.BytesIO(content), variable_names=[name])[name]
-    return Matrix(_real(values), region_axis=1 if name == _DPABI else None)
+    return _named(name, _real(values))
 
 
 def _mat_hdf5(content: bytes, variable: str | None) -> Matrix:
@@ -89,9 +93,7 @@ def _mat_hdf5(content: bytes, variable: str | None) -> Matrix:
             if not item.external and not item.is_virtual
         }
         name = _choose(shapes, variable)
-        return Matrix(
-            own[name][()].T, region_axis=1 if name == _DPABI else None
-        )  # MATLAB's order is by column
+        return _named(name, own[name][()].T)  # MATLAB's order is by column
 
 
 def _cifti(content: bytes) -> Matrix:
@@ -106,4 +108,6 @@ def _cifti(content: bytes) -> Matrix:
         raise DamagedFile("it is a CIFTI file, but not a series of parcels (.ptseries.nii)")
     parcels = kinds.index(cifti2.ParcelsAxis)
     values = np.asarray(image.dataobj)
-    return Matrix(_real(values if parcels else values.T), tuple(map(str, axes[parcels].name)), 1)
+    return Matrix(
+        _real(values if parcels else values.T), tuple(map(str, axes[parcels].name)), 1, certain=True
+    )

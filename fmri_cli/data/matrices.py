@@ -15,7 +15,8 @@ class DamagedFile(Exception):
 class Matrix:
     values: np.ndarray  # two axes; a missing value is NaN
     names: tuple[str, ...] = ()  # of the regions, if the file gives them
-    region_axis: int | None = None  # if the file says which axis the regions are
+    region_axis: int | None = None  # if anything in the file suggests which axis the regions are
+    certain: bool = False  # the format makes the columns regions. Headings could also name frames
 
 
 def check_size(shape: tuple[int, ...], margin: int = 0) -> None:

@@ -14,8 +14,8 @@ _FACTOR = 5
 
 
 def region_axis(matrices: Sequence[Matrix]) -> int:
-    """The axis along which the files that do not say so themselves have their regions. No label is used."""
-    for evidence in (_by_structure, _by_statements, _by_sizes):
+    """The axis along which the files whose format leaves it open have their regions. No label is used."""
+    for evidence in (_by_structure, _by_sizes, _by_names, _by_certain_files):
         if (axis := evidence(matrices)) is not None:
             return axis
     (rows, columns), _ = Counter(matrix.values.shape for matrix in matrices).most_common(1)[0]
@@ -27,7 +27,7 @@ def region_axis(matrices: Sequence[Matrix]) -> int:
 
 def _by_structure(matrices: Sequence[Matrix]) -> int | None:
     """Which regions go together is alike in everybody. Which frames do depends only on their distance."""
-    arrays = [matrix.values for matrix in matrices if matrix.region_axis is None]
+    arrays = [matrix.values for matrix in matrices if not matrix.certain]
     arrays = arrays[:: -(-len(arrays) // _SCANS)]
     rows, columns = (min(_SIZE, int(np.quantile([a.shape[axis] for a in arrays], 0.2))) for axis in (0, 1))
     sample = [a[:rows, :columns] for a in arrays if len(a) >= rows and a.shape[1] >= columns]
@@ -54,17 +54,20 @@ def _shared(stack: np.ndarray) -> tuple[float, float]:
     return products.mean(), products.std() / np.sqrt(len(products))
 
 
-def _by_statements(matrices: Sequence[Matrix]) -> int | None:
-    """Files that name their regions give the number of regions."""
-    counts = {m.values.shape[m.region_axis] for m in matrices if m.region_axis is not None}
-    return _only(
-        [all(m.values.shape[axis] in counts for m in matrices if m.region_axis is None) for axis in (0, 1)]
-    )
+def _by_names(matrices: Sequence[Matrix]) -> int | None:
+    named = {matrix.region_axis for matrix in matrices if not matrix.certain}
+    return _only([axis in named for axis in (0, 1)])
+
+
+def _by_certain_files(matrices: Sequence[Matrix]) -> int | None:
+    """Images and CIFTI files in the cohort give the number of regions."""
+    counts = {matrix.values.shape[1] for matrix in matrices if matrix.certain}
+    return _only([all(m.values.shape[axis] in counts for m in matrices if not m.certain) for axis in (0, 1)])
 
 
 def _by_sizes(matrices: Sequence[Matrix]) -> int | None:
     """Scans differ in length. An odd one or two prove nothing, as they could have lost a region."""
-    shapes = [matrix.values.shape for matrix in matrices if matrix.region_axis is None]
+    shapes = [matrix.values.shape for matrix in matrices if not matrix.certain]
     odd = [len(shapes) - max(Counter(sizes).values()) for sizes in zip(*shapes, strict=True)]
     return _only([odd[1 - axis] > max(2, len(shapes) / 5, 3 * odd[axis]) for axis in (0, 1)])
 

@@ -53,7 +53,8 @@ def read_all(listing: Listing, scans: list[str], cache: Cache, progress: Progres
         try:
             if isinstance(origin, SeriesFile):
                 return origin.matrix(cache)
-            return Matrix(origin if isinstance(origin, np.ndarray) else origin.read(cache), region_axis=1)
+            values = origin if isinstance(origin, np.ndarray) else origin.read(cache)
+            return Matrix(values, region_axis=1, certain=True)
         except DamagedFile as error:
             return error.with_traceback(None)  # or the file's content would stay in memory
 
@@ -70,9 +71,10 @@ def read_all(listing: Listing, scans: list[str], cache: Cache, progress: Progres
     series: Series = {atlas: {} for atlas in matrices}
     names = {}
     for atlas, found in matrices.items():
-        names[atlas], odd = _names(found)
-        problems |= {(atlas, scan): cause for scan, cause in odd.items()}
         axis = _axis(list(found.values()), listing.rows)
+        headings = {scan: m.names for scan, m in found.items() if m.certain or m.region_axis == axis}
+        names[atlas], odd = _names(headings)
+        problems |= {(atlas, scan): cause for scan, cause in odd.items()}
         for scan in list(found):
             try:
                 series[atlas][scan] = _usable(found.pop(scan), axis)
@@ -89,15 +91,14 @@ def _download(origins: Iterable[Origin | np.ndarray], progress: Progress) -> Non
 
 
 def _axis(matrices: list[Matrix], rows: Rows) -> int:
-    if rows == "auto" and any(matrix.region_axis is None for matrix in matrices):
+    if rows == "auto" and not all(matrix.certain for matrix in matrices):
         return region_axis(matrices)
     return 0 if rows == "regions" else 1
 
 
 def _usable(matrix: Matrix, axis: int) -> np.ndarray:
     """Frames by regions, and finite. A region without data becomes zeros, which makes it a dead one."""
-    stated = matrix.region_axis
-    values = matrix.values if (axis if stated is None else stated) else np.ascontiguousarray(matrix.values.T)
+    values = matrix.values if matrix.certain or axis == 1 else np.ascontiguousarray(matrix.values.T)
     frames, regions = values.shape
     if not (MIN_FRAMES <= frames <= MAX_FRAMES and 2 <= regions <= MAX_REGIONS):
         raise DamagedFile(
@@ -113,9 +114,9 @@ def _usable(matrix: Matrix, axis: int) -> np.ndarray:
     return np.nan_to_num(values)
 
 
-def _names(matrices: Mapping[str, Matrix]) -> tuple[tuple[str, ...], dict[str, str]]:
+def _names(headings: Mapping[str, tuple[str, ...]]) -> tuple[tuple[str, ...], dict[str, str]]:
     """The names that most files give their regions, and the files that give other ones."""
-    counts = Counter(matrix.names for matrix in matrices.values() if matrix.names)
+    counts = Counter(filter(None, headings.values()))
     if not counts:
         return (), {}
     usual, count = counts.most_common(1)[0]
@@ -127,7 +128,7 @@ def _names(matrices: Mapping[str, Matrix]) -> tuple[tuple[str, ...], dict[str, s
         ]
         if pairs and len(names) == len(usual) and (shared or set(names) == set(usual)):
             causes[names] = "its regions differ: it has {} where most scans have {}".format(*pairs[0])
-    odd = {scan: causes[matrix.names] for scan, matrix in matrices.items() if matrix.names in causes}
+    odd = {scan: causes[names] for scan, names in headings.items() if names in causes}
     return usual if shared else (), odd
 
 

@@ -8,7 +8,7 @@ import json
 import stat
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -77,12 +77,12 @@ class SeriesFile:
         def make() -> Arrays:
             _check_bytes(self.path.stat().st_size)
             matrix = parse_matrix(self.path.read_bytes(), self.variable)
-            about = json.dumps([matrix.names, matrix.region_axis]).encode()
+            about = json.dumps([matrix.names, matrix.region_axis, matrix.certain]).encode()
             return {"series": matrix.values, "about": np.frombuffer(about, np.uint8)}
 
         entry = _entry(cache, [self.path], self.variable, make)
-        names, region_axis = json.loads(entry["about"].tobytes())
-        return Matrix(entry["series"], tuple(names), region_axis)
+        names, region_axis, certain = json.loads(entry["about"].tobytes())
+        return Matrix(entry["series"], tuple(names), region_axis, certain)
 
 
 def cached(cache: Cache, files: Sequence[Path], settings: Any, make: Callable[[], np.ndarray]) -> np.ndarray:
@@ -150,7 +150,7 @@ def parse_matrix(content: bytes, variable: str | None = None) -> Matrix:
         )
     check_values(values)
     _refuse_connectivity(values)
-    return Matrix(values, matrix.names, matrix.region_axis)
+    return replace(matrix, values=values)
 
 
 def _check_bytes(size: int) -> None:

@@ -39,12 +39,13 @@ def fold(text: str) -> str:
 
 
 def one_spelling(cells: pd.Series) -> pd.Series:
-    """Texts that differ only in case or spacing become the commonest of them."""
-    usual: dict[str, str] = {}
+    """Texts that differ only in case, spacing or a final period become the commonest of them."""
     counts = cells.value_counts()
-    for word in sorted(sorted(counts.index, reverse=True), key=lambda word: -counts[word]):
-        usual.setdefault(fold(word), " ".join(word.split()))
-    return cells.map({word: usual[fold(word)] for word in counts.index}).astype(object)
+    kinds = {word: fold(word).rstrip(".") for word in counts.index}
+    usual: dict[str, str] = {}
+    for word in sorted(sorted(kinds, reverse=True), key=counts.to_dict().__getitem__, reverse=True):
+        usual.setdefault(kinds[word], " ".join(unicodedata.normalize("NFC", word).split()))
+    return cells.map({word: usual[kind] for word, kind in kinds.items()}).astype(object)
 
 
 @lru_cache(maxsize=4 * MAX_SHEET_COLUMNS)
@@ -102,10 +103,10 @@ class Sheet:
         plain = cells.str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
         values = pd.to_numeric(plain, errors="coerce").astype("float64")
         self.refuse(cells, cells.notna() & ~np.isfinite(values), "must be a number, or empty")
-        commas = cells.str.contains(",", na=False)
-        thousands = cells.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}", na=False)
-        if self.delimiter != ";" and commas.equals(thousands):
-            self.refuse(cells, commas, "could hold thousands or decimals; write it without the comma")
+        mark = "." if self.delimiter == ";" else ","  # the one that such a sheet may put between thousands
+        marked = cells.str.contains(mark, na=False, regex=False)
+        if marked.equals(cells.str.fullmatch(rf"-?[1-9]\d{{0,2}}[{mark}]\d{{3}}", na=False)):
+            self.refuse(cells, marked, "must not leave open whether it has thousands or three decimals")
         codes = pd.to_numeric(pd.Series(list(missing), dtype=object), errors="coerce")
         return values.mask(values.isin(codes))
 

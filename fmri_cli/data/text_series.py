@@ -14,6 +14,8 @@ from fmri_cli.data.matrices import DamagedFile, Matrix, check_size
 from fmri_cli.data.text import MISSING, decode
 
 _MARGIN = 50  # lines and columns that hold no values
+_LINE_BYTES = 40 * MAX_FRAMES
+_SPREADSHEET_ERRORS = (b"#N/A", b"#DIV/0!", b"#VALUE!", b"#NUM!", b"#REF!", b"#NAME?")  # values, not comments
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE)
 # Headings that programs make up, or that count frames. They do not show that the columns are regions.
 _NO_REGION = re.compile(
@@ -32,18 +34,23 @@ def parse_text(content: bytes) -> Matrix:
     lines = {number: line for number, line in enumerate(content.splitlines(), 1) if _has_values(line)}
     if not lines:
         raise DamagedFile("it holds no values")
+    if max(map(len, lines.values())) > _LINE_BYTES:
+        raise DamagedFile(f"it has a line with far more values than the limit of {MAX_FRAMES:,}")
     middle = list(lines.values())[len(lines) // 2]
     separator = _separator(middle, lines[max(lines)])
     if separator == b" ":
         lines = {number: b" ".join(line.split()) for number, line in lines.items()}
-    check_size(
-        (len(lines), middle.count(separator) + 1 if separator != b" " else len(middle.split())), _MARGIN
-    )
+    check_size((len(lines), lines[max(lines)].count(separator) + 1), _MARGIN)
 
-    titles = list(takewhile(lambda number: not _is_values(_cells(lines[number], separator)), lines))
+    last = _cells(lines[max(lines)][:200], separator)
+    titles = list(takewhile(lambda number: not _is_values(_cells(lines[number], separator), last), lines))
     if len(titles) == len(lines):
         raise DamagedFile(f"it is not a table of numbers: it starts with {_quote(lines[titles[0]])}")
     header = [_cells(lines.pop(number), separator) for number in titles][-1] if titles else []
+    # A separator may end each line. Under a heading, though, the empty column is a region without data.
+    headed = header[-1:] != [""] and len(header) == lines[max(lines)].count(separator) + 1
+    if not headed and all(line.rstrip(b" ").endswith(separator) for line in lines.values()):
+        lines = {number: line.rstrip(b" ")[:-1] for number, line in lines.items()}
     row_names = _drop_text_columns(lines, separator)
     values = _values(lines, separator)
     if not content.endswith((b"\n", b"\r")):
@@ -52,7 +59,8 @@ def parse_text(content: bytes) -> Matrix:
 
 
 def _has_values(line: bytes) -> bool:
-    return line.lstrip(b' \t,;"\x1a')[:1] not in (b"", b"#", b"%")
+    start = line.lstrip(b' \t,;"\x1a')[:8]
+    return start[:1] not in (b"", b"#", b"%") or start.startswith(_SPREADSHEET_ERRORS)
 
 
 def _separator(*lines: bytes) -> bytes:
@@ -77,8 +85,10 @@ def _is_text(cell: str) -> bool:
     return not _NUMBER.fullmatch(cell) and cell.lower() not in MISSING
 
 
-def _is_values(cells: list[str]) -> bool:
+def _is_values(cells: list[str], last: list[str]) -> bool:
     """Whether most of a line is numbers. A frame with a few bad cells is damage, and no heading."""
+    if _is_text(cells[0]) and last[0].isdecimal() and cells[1:3] in (["0", "1"], ["1", "2"]):
+        return False  # a named index column, before numbered regions
     filled = [cell for cell in cells[:40] if cell]
     numbers = sum(not _is_text(cell) for cell in filled)
     return numbers >= 2 and 2 * numbers >= len(filled) and not (len(filled) < 4 and _is_text(filled[-1]))
@@ -99,8 +109,6 @@ def _drop_text_columns(lines: dict[int, bytes], separator: bytes) -> list[str]:
 
 
 def _values(lines: dict[int, bytes], separator: bytes) -> np.ndarray:
-    if all(line.rstrip(b" ").endswith(separator) for line in lines.values()):
-        lines = {number: line.rstrip(b" ")[:-1] for number, line in lines.items()}
     if quoted_commas := separator == b"," and b'"' in lines[max(lines)]:
         lines = {number: "\t".join(_cells(line, b",")).encode() for number, line in lines.items()}
     separator = b"\t" if quoted_commas else separator
@@ -157,7 +165,11 @@ def _without_counters(values: np.ndarray, header: list[str], row_names: list[str
     while header and not header[-1]:
         header = header[:-1]
     for axis, names in ((1, header[-values.shape[1] :]), (0, row_names)):
-        if len(names) == values.shape[axis] and not all(map(_NO_REGION.fullmatch, names)):
+        if (
+            len(names) == values.shape[axis]
+            and len(set(names)) > 1
+            and not all(map(_NO_REGION.fullmatch, names))
+        ):
             return Matrix(values, tuple(names), axis)
     return Matrix(values)
 
