@@ -122,10 +122,14 @@ def test_a_background_of_nan_is_left_out_and_a_lost_frame_is_refused(atlas):
 def test_bad_images_name_their_cause(scan, atlas):
     Path("cut.nii.gz").write_bytes(scan.read_bytes()[:-200])
     Path("cut.nii").write_bytes(gzip.decompress(scan.read_bytes())[:-200])
+    stored = bytearray(gzip.compress(gzip.decompress(scan.read_bytes()), 0))
+    stored[-100] ^= 1
+    Path("flipped.nii.gz").write_bytes(stored)
     Path("link.nii.gz").symlink_to("annex/gone")
     far = AFFINE + np.outer([500, 0, 0, 0], [0, 0, 0, 1])
     causes = {
         Path("cut.nii.gz"): "not a whole NIfTI",
+        Path("flipped.nii.gz"): "not a whole NIfTI",
         Path("cut.nii"): "not a whole NIfTI",
         text("page.nii", "<html>"): "not a whole NIfTI",
         Path("link.nii.gz"): "link to annex/gone",

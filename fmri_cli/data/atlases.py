@@ -155,15 +155,19 @@ def open_image(path: Path) -> Iterator[Any]:
     """A NIfTI image. Voxels are read lazily, so damage may only show inside the block."""
     import nibabel
     from nibabel.filebasedimages import ImageFileError
+    from nibabel.openers import ImageOpener
     from nibabel.spatialimages import HeaderDataError
 
     try:
         stamp(path)
-        # Kept open, or each block of frames would unpack the file from its start.
-        image: Any = nibabel.load(path, mmap=False, keep_file_open=True)
-        if not isinstance(image, nibabel.Nifti1Pair):
+        kind = type(nibabel.load(path))
+        if not issubclass(kind, nibabel.Nifti1Image):
             raise DamagedFile("it is not a NIfTI volume")
-        yield image
+        # One stream for all reads, or each block of frames would unpack the file from its start.
+        with ImageOpener(str(path)) as stream:
+            files: Any = {"image": stream}
+            yield kind.from_file_map(kind.make_file_map(files), mmap=False)
+            stream.read(1)  # after the last voxel, this makes gzip compare its checksum
     except (ImageFileError, HeaderDataError, EOFError, zlib.error, OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or "it is not a whole NIfTI image"
         raise DamagedFile(cause) from None

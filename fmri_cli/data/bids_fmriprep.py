@@ -1,0 +1,117 @@
+"""fMRIPrep's images as series: extracted, filtered, censored and freed of confounds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fmri_cli.core.cache import Cache
+from fmri_cli.core.hashing import digest
+from fmri_cli.data.atlases import open_image
+from fmri_cli.data.bids_files import BidsFile, Derivatives
+from fmri_cli.data.bids_sidecars import DISPLACEMENT, read_columns
+from fmri_cli.data.images import ImageSeries, slow_module
+from fmri_cli.data.series import DamagedFile, Download, cached
+
+STRATEGIES = ("simple", "scrubbing", "compcor", "ica_aroma", "none")
+_UNSTEADY = "non_steady_state_outlier"
+# The rest of nilearn's scrubbing rule. It is applied here, so that listing a cohort needs no nilearn.
+_MAX_DVARS, _SHORTEST_STRETCH = 1.5, 5
+_VERSION = digest(Path(__file__).with_stem("bids_cleaning").read_bytes())
+
+
+@dataclass(frozen=True)
+class Denoising:
+    strategy: str
+    global_signal: bool
+    components: int
+    high_pass: float | None
+    low_pass: float | None
+    censor: float | None
+
+    @property
+    def desc(self) -> str:
+        """Of the images that it starts from."""
+        return "smoothAROMAnonaggr" if self.strategy == "ica_aroma" else "preproc"
+
+    @property
+    def needs_confounds(self) -> bool:
+        return self.strategy != "none" or self.global_signal or self.censor is not None
+
+    def kept(self, columns: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Which frames stay, from `motion_columns`."""
+        kept = np.ones(len(columns[DISPLACEMENT]), dtype=bool)
+        if self.censor is not None:
+            kept &= ~(columns[DISPLACEMENT] > self.censor)
+        if self.strategy == "scrubbing":
+            if "std_dvars" not in columns:
+                raise DamagedFile("its confounds have no column std_dvars, which scrubbing needs")
+            kept &= ~(columns["std_dvars"] > _MAX_DVARS)
+            stretch = np.cumsum(~kept)
+            kept &= np.bincount(stretch, kept)[stretch] >= _SHORTEST_STRETCH
+        for name, flags in columns.items():
+            if name.startswith(_UNSTEADY):
+                kept &= flags == 0
+        return kept
+
+
+def confounds_of(folder: Derivatives, image: BidsFile) -> Path | None:
+    tables = [file for suffix in ("regressors", "timeseries") for file in folder.beside(image, suffix, "tsv")]
+    return next((file.path for file in reversed(tables) if file.entities.get("desc") == "confounds"), None)
+
+
+def mask_of(folder: Derivatives, image: BidsFile) -> Path | None:
+    masks = [
+        file.path
+        for file in folder.beside(image, "mask", "nii", "nii.gz")
+        if file.entities.get("desc") == "brain" and file.entities.get("space") == image.entities.get("space")
+    ]
+    return masks[-1] if masks else None
+
+
+def motion_columns(confounds: Path) -> dict[str, np.ndarray]:
+    columns = read_columns(confounds, DISPLACEMENT, "std_dvars", prefix=_UNSTEADY)
+    if DISPLACEMENT not in columns:
+        raise DamagedFile(f"{confounds.name}, beside it, has no column {DISPLACEMENT}")
+    return columns
+
+
+def count_frames(path: Path) -> int:
+    with open_image(path) as image:
+        return int(image.shape[-1])
+
+
+@dataclass(frozen=True)
+class Denoised:
+    """The extraction is cached by itself, so that trying other settings never reads the image again."""
+
+    image: ImageSeries
+    confounds: Path | None
+    tr: float
+    denoising: Denoising
+
+    @property
+    def where(self) -> str:
+        return self.image.where
+
+    @property
+    def downloads(self) -> Sequence[Download]:
+        return []
+
+    def read(self, cache: Cache) -> np.ndarray:
+        raw = self.image.read(cache)
+
+        def make() -> np.ndarray:
+            kept = np.ones(len(raw), dtype=bool)
+            if self.confounds:
+                kept = self.denoising.kept(motion_columns(self.confounds))
+            if len(kept) != len(raw):
+                raise DamagedFile(f"it has {len(raw)} frames, and its confounds have {len(kept)} rows")
+            cleaning = slow_module("bids_cleaning")
+            cleaned: np.ndarray = cleaning.clean(raw, self.image.path, kept, self.tr, self.denoising)
+            return cleaned
+
+        files = [self.confounds, self.confounds.with_suffix(".json")] if self.confounds else []
+        settings = [_VERSION, digest(raw), self.tr, asdict(self.denoising)]
+        return cached(cache, [path for path in files if path.exists()], settings, make)
