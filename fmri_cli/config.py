@@ -14,7 +14,7 @@ _PACKAGE = Path(__file__).resolve().parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf" / "config.yaml").is_file() else _PACKAGE.parent / "conf"
 VERSION_BASE = "1.3"
 
-# `cv.test_data` is typed like `data`: first a source, then its keys. YAML cannot leave a node open to new keys.
+# `cv.test_data` is typed like `data`: a source, then its keys. YAML cannot leave a node open to new keys.
 for _name in ("same", *(path.stem for path in (CONF / "data").glob("*.yaml"))):
     ConfigStore.instance().store(_name, DictConfig({"name": _name}, flags={"struct": False}), "cv.test_data")
 

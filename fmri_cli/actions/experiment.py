@@ -19,6 +19,7 @@ from fmri_cli.core.settings import Seed, Settings, UserPath, parse
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.data.external import join
 from fmri_cli.data.loading import load_cohort
+from fmri_cli.data.releases import Release
 from fmri_cli.data.source import Source
 from fmri_cli.evaluation.splits import External, Scheme
 from fmri_cli.features.inputs import Features
@@ -27,7 +28,8 @@ from fmri_cli.training.recipe import Recipe, Training, checked_arguments
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]  # it names a folder
 _SECTIONS = ("data", "model", "cv", "connectivity", "features", "train")
 # These say which cohort it is, not how to treat it, so a test cohort never takes them from `data`.
-_OWN_KEYS = ("path", "people", "release", "sites", "participants", "phenotypes", "tr")
+_WHO = ("people", "release", "sites", "scans")
+_WHERE = ("path", "pattern", "participants", "phenotypes", "worksheet", "tr")  # taken together or not at all
 
 
 class General(Settings):
@@ -71,13 +73,13 @@ class Experiment:
     def of(cls, config: DictConfig) -> "Experiment":
         values = _resolve(config)
         general = parse(General, {key: value for key, value in values.items() if key not in _SECTIONS})
-        source = parse(*_target(values, "data"), "data")
+        source = _source(values, "data", general)
         kind, keys = _target(values, "cv")
         test_source = None
         if issubclass(kind, External):
             test = values["cv"]["test_data"] = _test_data(keys.pop("test_data", None), values["data"])
-            test_source = parse(*_target({"cv.test_data": test}, "cv.test_data"), "cv.test_data")
-            if test_source == source:
+            test_source = _source({"cv.test_data": test}, "cv.test_data", general)
+            if test_source.model_dump() == source.model_dump():
                 raise UserError(
                     "cv=external needs a test cohort other than the training one. Name a source, its keys or "
                     "both, as in cv.test_data=abide2 or cv.test_data=table cv.test_data.path=other.csv."
@@ -126,6 +128,13 @@ def _target(values: Mapping[str, Any], section: str) -> tuple[Any, dict[str, Any
         raise UserError(f"{section}._target_ must name a class that can be imported ({cause}).") from None
 
 
+def _source(values: Mapping[str, Any], section: str, general: General) -> Source:
+    source: Source = parse(*_target(values, section), section)
+    if isinstance(source, Release):  # these are slow to list
+        return source.with_cache(Cache(general.cache_folder, general.cache_gb * 1e9, Progress()))
+    return source
+
+
 def _test_data(given: Mapping[str, Any] | str | None, data: Mapping[str, Any]) -> dict[str, Any]:
     """The test cohort's keys: its source's defaults, then what it takes from `data`, then what was typed."""
     typed = dict(given) if isinstance(given, Mapping) else {"name": given}
@@ -137,9 +146,10 @@ def _test_data(given: Mapping[str, Any] | str | None, data: Mapping[str, Any]) -
     else:  # only what the user changed, and what every source has
         usual = _source_defaults(data["name"])
         taken = {key: data[key] for key in Source.model_fields if data.get(key) != usual.get(key)}
-    taken = {key: value for key, value in taken.items() if key not in _OWN_KEYS}
+    elsewhere = "path" in typed or typed.get("release", defaults.get("release")) != data.get("release")
+    taken = {key: value for key, value in taken.items() if key not in _WHO + _WHERE * elsewhere}
     merged: Any = OmegaConf.to_container(OmegaConf.merge(defaults | taken, typed))
-    return {key: value for key, value in merged.items() if value != "???"}
+    return merged
 
 
 def _source_defaults(name: str) -> dict[str, Any]:

@@ -3,70 +3,105 @@
 Di Martino et al. 2014 (the data) and Craddock et al. 2013 (the preprocessing). CC BY-NC-SA 3.0.
 """
 
-import io
-from typing import Annotated, Literal
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
 
 import pandas as pd
-from pydantic import BeforeValidator, Field
 
+from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.progress import Progress
 from fmri_cli.data.download import download_missing
+from fmri_cli.data.matrices import Matrix
+from fmri_cli.data.releases import OneOrMore, Release, first_reason
 from fmri_cli.data.series import DamagedFile, SeriesFile
-from fmri_cli.data.source import Listing, Source
+from fmri_cli.data.sheets import read_sheet
+from fmri_cli.data.source import Listing
 
 PHENOTYPES = "Phenotypic_V1_0b_preprocessed1.csv"
+CLASSES = ("control", "autism")
 Atlas = Literal["aal", "cc200", "cc400", "dosenbach160", "ez", "ho", "tt"]
-_TEXT = ("SUB_ID", "SITE_ID", "FILE_ID")
-_NUMBERS = ("DX_GROUP", "AGE_AT_SCAN", "SEX", "func_mean_fd")
+_DIAGNOSES = {"1": "autism", "2": "control"}
+_MISSING = ("-9999", "-9999.0")
 
 
-class Abide1(Source):
-    atlas: Annotated[
-        tuple[Atlas, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), Field(min_length=1)
-    ]
+class Abide(Release):
+    """Both releases' phenotype tables have the same columns."""
+
+    def people_in(self, path: Path, url: str | None, key: str, progress: Progress) -> pd.DataFrame:
+        """With a `url`, which the setting `key` names, the table is downloaded if it is missing."""
+
+        def check(content: bytes) -> None:
+            try:
+                _read_phenotypes(Path(path.name), content)
+            except UserError as error:
+                raise DamagedFile(str(error).rstrip(".")) from None
+
+        download_missing({path: url} if url else {}, check, progress, key)
+        try:
+            table = pd.DataFrame(self.remember([path], "phenotypes", lambda: _read_phenotypes(path)))
+        except UserError as error:
+            raise UserError(f"{error}{' Delete it to download it again.' * bool(url)}") from None
+        return table.astype({"label": object, "sex": object, "file": object})
+
+
+class Abide1(Abide):
+    atlas: OneOrMore[Atlas]
     pipeline: Literal["cpac", "ccs", "dparsf", "niak"]
     strategy: Literal["filt_global", "filt_noglobal", "nofilt_global", "nofilt_noglobal"]
     url: str
 
     def listing(self, progress: Progress) -> Listing:
         path = self.root / "ABIDE_pcp" / PHENOTYPES
-        download_missing({path: f"{self.url.rstrip('/')}/{PHENOTYPES}"}, _parse_phenotypes, progress)
-        try:
-            table = _parse_phenotypes(path.read_bytes())
-        except DamagedFile as error:
-            raise UserError(f"{path} is damaged: {error}. Delete it to download it again.") from None
-        released = table["FILE_ID"] != "no_filename"
-        scans = table.assign(
-            person=table["SUB_ID"],
-            scan=table["FILE_ID"].where(released, table["SUB_ID"]),
-            site=table["SITE_ID"],
-            label=table["DX_GROUP"].map({1: "autism", 2: "control"}),
-            age=table["AGE_AT_SCAN"],
-            sex=table["SEX"].map({1: "male", 2: "female"}),
-            motion=table["func_mean_fd"],
-            reason=released.map({True: "", False: "not in the preprocessed release"}),
-        )
+        table = self.people_in(path, f"{self.url.rstrip('/')}/{PHENOTYPES}", "data.url", progress)
+        files = table.pop("file")
+        # The id becomes a file name, so it must not be able to name another folder.
+        if not files.str.fullmatch(r"\w+", na=False).all():
+            raise UserError(f"{path} is damaged: a row has no valid FILE_ID. Delete it to download it again.")
+        unreleased = files == "no_filename"
+        scans = table.assign(scan=files.mask(unreleased, table["person"]))
+        scans = first_reason(scans, [(unreleased, "not in the preprocessed release")])
         series = {
             str(atlas): {scan: self._file(scan, atlas) for scan in scans["scan"]} for atlas in self.atlas
         }
-        return Listing(scans, ("control", "autism"), series)
+        return Listing(scans, CLASSES, series, regions={atlas: self.region_table(atlas) for atlas in series})
+
+    def fetch_extras(self, progress: Progress) -> None:
+        self.fetch_atlases(self.atlas, f"{self.url.rstrip('/')}/Resources", "data.url", progress)
 
     def _file(self, scan: str, atlas: str) -> SeriesFile:
         folder, name = f"{self.pipeline}/{self.strategy}", f"{scan}_rois_{atlas}.1D"
         url = f"{self.url.rstrip('/')}/Outputs/{folder}/rois_{atlas}/{name}"
-        return SeriesFile(self.root / "ABIDE_pcp" / folder / name, url)
+        kind = _Dosenbach if atlas == "dosenbach160" else SeriesFile
+        return kind(self.root / "ABIDE_pcp" / folder / name, url)
 
 
-def _parse_phenotypes(content: bytes) -> pd.DataFrame:
-    types = dict.fromkeys(_TEXT, "str") | dict.fromkeys(_NUMBERS, "float64")
-    try:
-        table = pd.read_csv(io.BytesIO(content), dtype=types, na_values=["-9999"]).copy()
-    except ValueError as error:
-        raise DamagedFile(str(error).strip()) from None
-    if absent := [column for column in types if column not in table]:
-        raise DamagedFile(f"it has no column {', '.join(absent)}")
-    # The id becomes a file name, so it must not be able to name another folder.
-    if table[list(_TEXT)].isna().any(axis=None) or not table["FILE_ID"].str.fullmatch(r"\w+").all():
-        raise DamagedFile("a row has no valid SUB_ID, SITE_ID or FILE_ID")
-    return table
+class _Dosenbach(SeriesFile):
+    """The release's mask has a 161st label, which is one stray voxel."""
+
+    def matrix(self, cache: Cache) -> Matrix:
+        matrix = super().matrix(cache)
+        return replace(matrix, values=matrix.values[:, :160]) if matrix.values.shape[1] == 161 else matrix
+
+
+def _read_phenotypes(path: Path, content: bytes | None = None) -> dict[str, list[Any]]:
+    sheet = read_sheet(path, ("SUB_ID", "SITE_ID", "DX_GROUP"), content=content)
+    ids = sheet.ids("SUB_ID", "participant_id")
+    people = ids.str.extract(r"^(?:sub-)?0*(\d+)(?:\.0)?$")[0]
+    sheet.refuse(ids, people.isna(), "must be a number")
+    sheet.ids("SITE_ID")
+    codes = sheet.words(sheet.require("DX_GROUP"), missing=_MISSING)
+    sheet.refuse(codes, codes.notna() & ~codes.isin(_DIAGNOSES), "must be 1 (autism) or 2")
+    columns = {
+        "person": people,
+        "site": sheet.words("SITE_ID"),
+        "label": codes.map(_DIAGNOSES),
+        "age": sheet.numbers("AGE_AT_SCAN", missing=_MISSING),
+        "sex": sheet.sexes("SEX", codes={"1": "male", "2": "female"} | dict.fromkeys(_MISSING)),
+        "motion": sheet.numbers("func_mean_fd", missing=_MISSING),
+        "iq": sheet.numbers("FIQ", missing=_MISSING),
+        "eyes": sheet.numbers("EYE_STATUS_AT_SCAN", missing=_MISSING).map({1: "open", 2: "closed"}),
+        "file": sheet.text("FILE_ID"),
+    }
+    return pd.DataFrame(columns).to_dict("list")

@@ -1,6 +1,5 @@
 """Joining a training cohort and a test cohort, so that nobody is in both."""
 
-import re
 from dataclasses import replace
 from typing import Literal
 
@@ -8,9 +7,12 @@ import pandas as pd
 
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.data.cohort import Cohort
+from fmri_cli.data.people import plain_id
+from fmri_cli.data.sheets import fold
 
 EXTERNAL = "in_test_cohort"  # the column that tells the two apart
 PREFIX = "test:"  # for an id that both cohorts use, each for somebody else
+UNNAMED = "own"  # the atlas of series that came without its name
 # ABIDE II id -> ABIDE I id. These scans were released twice, and their series are alike but not identical.
 # Found by the neuroasd project (github.com/aaron-zhlg/neuroasd) from motion traces and connectivity.
 RELEASED_TWICE = {
@@ -32,51 +34,50 @@ def join(
     train: Cohort, test: Cohort, shared_ids: Literal["auto"] | bool, group: str | None, shuffled: bool
 ) -> Cohort:
     """One cohort with the column `EXTERNAL`. Whoever is in both stays in training, and is not tested."""
-    _check_regions(train, test)
+    regions = _same_regions(train, test)
     listed = test.listed.assign(label=test.listed["label"].replace(_same_classes(train, test)))
+    simulated = train.simulated or test.simulated
     if shared_ids == "auto":
-        shared_ids = not (train.simulated or test.simulated)  # every simulation counts from 1
+        shared_ids = not simulated  # every simulation counts from 1
         if shared_ids:
-            _check_ids(train.people, listed[listed["included"]], ["sex"] if shuffled else ["sex", "label"])
+            _check_ids(train.scans, listed[listed["included"]], ["sex"] if shuffled else ["sex", "label"])
+    listed = _set_apart(train, listed, shared_ids, group)
 
-    shared = listed["person"].isin(_in_both(train.listed, listed, shared_ids))
-    listed = _leave_out(listed, shared, "also in the training cohort")
-    if shared_ids and group in train.scans and group in listed:
-        related = listed.loc[listed[group].isin(train.scans[group].dropna()), "person"]
-        listed = _leave_out(listed, listed["person"].isin(related), f"same {group} as a training person")
-    kept = listed[listed["included"]]
-    if absent := [name for name in train.classes if name not in set(kept["label"])]:
-        raise UserError(
-            f"Nobody labelled {' or '.join(absent)} is left to test: {len(test.people) - kept['person'].nunique()}"
-            f" of the test cohort's {len(test.people)} people are in the training cohort too"
-            f"{f', or share their {group} with it' if group else ''}. "
-            "If the cohorts only use the same ids for different people, set cv.shared_ids=false."
-        )
-
-    listed["reason"] = listed["reason"].where(listed["included"], listed["reason"] + " (test cohort)")
-    listed["_row"] = len(train.scans) + pd.Index(test.scans["scan"]).get_indexer(listed["scan"])
-    for column in ("person", "scan"):
-        while (listed["included"] & listed[column].isin(train.scans[column])).any():
-            listed[column] = listed[column].mask(listed["included"], PREFIX + listed[column])
+    # `_row` is a scan's place among the training series followed by the test series.
     ours = train.listed.assign(_row=pd.Index(train.scans["scan"]).get_indexer(train.listed["scan"]))
-    both = pd.concat([ours.assign(**{EXTERNAL: False}), listed.assign(**{EXTERNAL: True})], ignore_index=True)
+    theirs = listed.assign(_row=len(train.scans) + pd.Index(test.scans["scan"]).get_indexer(listed["scan"]))
+    kept = theirs["included"]
+    theirs["reason"] = theirs["reason"].where(kept, theirs["reason"] + " (test cohort)")
+    for column in ("person", "scan"):
+        while theirs.loc[kept, column].isin(train.scans[column]).any():
+            theirs[column] = theirs[column].mask(kept, PREFIX + theirs[column])
+    both = pd.concat([ours.assign(**{EXTERNAL: False}), theirs.assign(**{EXTERNAL: True})], ignore_index=True)
     scans = both[both["included"]].sort_values(["person", "scan"], ignore_index=True)
     rows, series = scans.pop("_row"), {}
     for (atlas, first), second in zip(train.series.items(), test.series.values(), strict=True):
         arrays = [*first, *second]
         series[atlas] = [arrays[row] for row in rows]
-    simulated = train.simulated or test.simulated
-    return replace(train, listed=both.drop(columns="_row"), scans=scans, series=series, simulated=simulated)
+    both = both.drop(columns="_row")
+    return replace(train, listed=both, scans=scans, series=series, simulated=simulated, regions=regions)
 
 
-def _leave_out(listed: pd.DataFrame, which: pd.Series, reason: str) -> pd.DataFrame:
-    which = which & listed["included"]
-    return listed.assign(included=listed["included"] & ~which, reason=listed["reason"].mask(which, reason))
-
-
-def _bare(person: str) -> str:
-    """An id without what pipelines and spreadsheets add to it or drop from it."""
-    return re.sub(r"^(sub-)?0*(?=.)", "", person.casefold())
+def _set_apart(train: Cohort, test: pd.DataFrame, shared_ids: bool, group: str | None) -> pd.DataFrame:
+    """Leave out the test people who are trained on, and those whose `group` is."""
+    rules = {"also in the training cohort": _in_both(train.listed, test, shared_ids)}
+    if shared_ids and group in train.scans and group in test:
+        related = test[group].isin(train.scans[group].dropna())
+        rules[f"same {group} as somebody in the training cohort"] = set(test.loc[related, "person"])
+    counts = []
+    for reason, people in rules.items():
+        out = test["person"].isin(people) & test["included"]
+        test = test.assign(included=test["included"] & ~out, reason=test["reason"].mask(out, reason))
+        counts.append(f"{test.loc[out, 'person'].nunique()} x {reason}")
+    if absent := [name for name in train.classes if name not in set(test.loc[test["included"], "label"])]:
+        raise UserError(
+            f"Nobody labelled {' or '.join(absent)} is left to test: {some(counts)}. "
+            "If the cohorts only use the same ids for different people, set cv.shared_ids=false."
+        )
+    return test
 
 
 def _in_both(train: pd.DataFrame, test: pd.DataFrame, shared_ids: bool) -> set[str]:
@@ -88,7 +89,7 @@ def _in_both(train: pd.DataFrame, test: pd.DataFrame, shared_ids: bool) -> set[s
     for side, table in (("train", train), ("test", test)):
         for person, listed_as in zip(table["person"], table["listed_as"], strict=True):
             links.append((f"{side} {person}", f"{side} {listed_as}"))
-            name = RELEASED_TWICE.get(_bare(listed_as), _bare(listed_as))
+            name = RELEASED_TWICE.get(plain_id(listed_as), plain_id(listed_as))
             if shared_ids or name in RELEASED_TWICE.values():
                 links.append((f"{side} {person}", f"id {name}"))
         read = table[table["dead_share"] < 1]  # blank scans are alike without being copies
@@ -102,7 +103,7 @@ def _in_both(train: pd.DataFrame, test: pd.DataFrame, shared_ids: bool) -> set[s
 def _check_ids(train: pd.DataFrame, test: pd.DataFrame, traits: list[str]) -> None:
     """Two labs both count from sub-01. Taking those for the same people would silently shrink the test."""
     ours, theirs = (
-        t.assign(id=t["listed_as"].map(_bare))[["id", "listed_as", *traits]] for t in (train, test)
+        t.assign(id=t["listed_as"].map(plain_id))[["id", "listed_as", *traits]] for t in (train, test)
     )
     pairs = ours.merge(theirs, on="id", suffixes=("", "_test"))
     for trait in traits:
@@ -126,13 +127,29 @@ def _same_classes(train: Cohort, test: Cohort) -> dict[str, str]:
     return {name: spelling[name.casefold()] for name in test.classes}
 
 
-def _check_regions(train: Cohort, test: Cohort) -> None:
-    def describe(cohort: Cohort) -> str:
-        return some(f"{atlas} ({series[0].shape[1]} regions)" for atlas, series in cohort.series.items())
+def _same_regions(train: Cohort, test: Cohort) -> dict[str, pd.DataFrame]:
+    """For each atlas, the fuller of the two region tables. Stops unless the columns mean the same."""
 
-    ours, theirs = ([series[0].shape[1] for series in cohort.series.values()] for cohort in (train, test))
-    if ours != theirs:
-        raise UserError(
-            f"The training cohort is in {describe(train)}, and the test cohort in {describe(test)}. "
-            "cv=external needs the same atlas in both: see data.atlas and cv.test_data.atlas."
-        )
+    def describe(cohort: Cohort) -> str:
+        return some(f"{atlas} ({len(table)} regions)" for atlas, table in cohort.regions.items())
+
+    problem = (
+        f"The training cohort's atlas is {describe(train)}, and the test cohort's is {describe(test)}. "
+        "cv=external needs the same in both: see data.atlas and cv.test_data.atlas."
+    )
+    if [len(table) for table in train.regions.values()] != [len(table) for table in test.regions.values()]:
+        raise UserError(problem)
+    regions = {}
+    for (atlas, ours), (other, theirs) in zip(train.regions.items(), test.regions.items(), strict=True):
+        named, alike = UNNAMED not in (atlas, other), fold(atlas) == fold(other)
+        if "name" in ours and "name" in theirs:
+            first, second = ([fold(str(name)) for name in table["name"]] for table in (ours, theirs))
+            # Under one atlas's name, regions may be spelled in two ways, but not be in two orders.
+            if first != second and (not (named and alike) or sorted(first) == sorted(second)):
+                at = next(row for row in range(len(first)) if first[row] != second[row])
+                names = f"{ours['name'][at]} in one and {theirs['name'][at]} in the other"
+                raise UserError(f"{problem} Region {at + 1} is {names}.")
+        elif named and not alike:
+            raise UserError(problem)
+        regions[atlas] = max(ours, theirs, key=lambda table: table.shape[1])
+    return regions

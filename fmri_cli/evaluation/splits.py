@@ -120,6 +120,10 @@ class External(Scheme):
     def _test_folds(self, people: pd.DataFrame, random: np.random.Generator) -> np.ndarray:
         return np.where(people[EXTERNAL], 0, -1)
 
+    def _groups(self, people: pd.DataFrame) -> np.ndarray:
+        """Joining left relatives out of the test, so a value that both cohorts still use is two groups."""
+        return 2 * super()._groups(people) + people[EXTERNAL].to_numpy(int)
+
 
 def _deal(people: pd.DataFrame, shares: Sequence[float], random: np.random.Generator) -> np.ndarray:
     """Deal groups of people into parts of the given shares, balanced by label first and then by site.
