@@ -1,6 +1,7 @@
 """Series as `.npy`, `.mat` or CIFTI `.ptseries.nii`. Sizes are checked first, and nothing is unpickled."""
 
 import io
+import logging
 import warnings
 from collections.abc import Mapping
 
@@ -99,6 +100,7 @@ def _mat_hdf5(content: bytes, variable: str | None) -> Matrix:
 def _cifti(content: bytes) -> Matrix:
     from nibabel import cifti2
 
+    logging.getLogger("nibabel.global").setLevel(logging.ERROR)  # or each file's unused voxel size is logged
     with warnings.catch_warnings(action="ignore"):
         image = cifti2.Cifti2Image.from_bytes(content)
     _check_shape(image.shape)

@@ -8,7 +8,7 @@ import numpy as np
 from fmri_cli.core.errors import UserError
 from fmri_cli.data.matrices import Matrix
 
-_SCANS, _SIZE = 60, 120  # a sample of this many scans, cut to this many rows and columns, is enough
+_SCANS, _SIZE = 60, 60  # a sample of this many scans, cut to this many rows and columns, is enough
 _CLEAR = 5  # standard errors
 _FACTOR = 5
 

@@ -9,11 +9,13 @@ from fmri_cli.data.sheets import PERSON, NoHeader, fold, read_rows, read_sheet
 
 def read_people(path: Path, known: Iterable[str], key: str = "data.people") -> set[str]:
     """The listed people, as the source spells them. An id that the source lacks is an error."""
+    known = set(known)
     try:
         try:
             ids = list(filter(None, (sheet := read_sheet(path, PERSON)).table[sheet.require(*PERSON)]))
         except NoHeader:
-            ids = [cell for row in read_rows(path) for cell in row]
+            cells = [cell for row in read_rows(path) for cell in row]
+            ids = [name for cell in cells for name in ([cell] if cell in known else cell.split())]
     except UserError as error:
         raise UserError(f"{key}: {error}") from None
     return match_ids(ids, known, f"{key}: {path}")

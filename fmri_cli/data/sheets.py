@@ -27,6 +27,7 @@ _SEXES = {
     **dict.fromkeys(("o", "other", "u", "unknown", "x", "diverse", "non-binary", "nonbinary")),
 }
 _TITLE_ROWS = 50
+_END = "\0"  # put after the text; found in a cell, it shows a quote that never closes
 
 
 class NoHeader(UserError):
@@ -161,16 +162,19 @@ def read_sheet(
     start, header = headers[best]
     rows = [row for row in tops[best] if row[0] > start] + _all(path, readings[best])
     rows = [row for row in rows if not re.match(r"#(\s|$)", row[1][0]) and row[1] != header]
-    if not is_workbook and rows and len(rows[-1][1]) < len(header) and not text.endswith(("\n", "\r")):
+    if is_workbook:
+        return Sheet(str(path), _table(path, header, rows))
+    _check_quotes(path, rows, best, len(header))
+    if rows and len(rows[-1][1]) < len(header) and not text.endswith(("\n", "\r")):
         raise UserError(f"{path} is cut off: its last row, {rows[-1][0]}, ends before the last column.")
-    return Sheet(str(path), _table(path, header, rows), "" if is_workbook else best)
+    return Sheet(str(path), _table(path, header, rows), best)
 
 
 def read_rows(path: Path, content: bytes | None = None) -> list[list[str]]:
     """The filled cells of each row of a sheet that has no header, split at any tab, semicolon or comma."""
     content = _content(path) if content is None else content
     if _is_workbook(path, content):
-        rows = next(iter(_worksheets(path, content, None).values()))
+        rows: Iterable[Row] = next(filter(None, map(list, _worksheets(path, content, None).values())), [])
     else:
         rows = _lines(re.sub("[\t;]", ",", _text(path, content, ENCODINGS)), ",")
     return [list(filter(None, cells)) for _, cells in _all(path, rows) if not cells[0].startswith("#")]
@@ -202,10 +206,13 @@ def _text(path: Path, content: bytes, encodings: tuple[str, ...]) -> str:
 
 
 def _lines(text: str, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(
+        io.StringIO(f"{text}\n{_END}", newline=""), delimiter=delimiter, skipinitialspace=True
+    )
     start = 1
     for cells in reader:
-        yield start, cells
+        if cells != [_END]:
+            yield start, cells
         start = reader.line_num + 1
 
 
@@ -262,6 +269,14 @@ def _all(path: Path, rows: Iterable[Row]) -> list[Row]:
     return found
 
 
+def _check_quotes(path: Path, rows: list[Row], delimiter: str, width: int) -> None:
+    for number, cells in rows:
+        # An open quote swallows the rows below it, and their people would be lost without a word.
+        long = [cell for cell in cells if "\n" in cell]
+        if any(_END in cell or cell.count(delimiter) >= max(width - 1, 2) for cell in long):
+            raise UserError(f"{path}: a quote that opens in row {number} is not closed in that row.")
+
+
 def _table(path: Path, header: list[str], rows: list[Row]) -> pd.DataFrame:
     width = len(header)
     if width > MAX_SHEET_COLUMNS:
@@ -271,10 +286,6 @@ def _table(path: Path, header: list[str], rows: list[Row]) -> pd.DataFrame:
             f"{path}: row {some(wide)} has more cells than the {width} headings. "
             "Give every column a heading, and put quotes round a cell that holds the separator."
         )
-    for number, cells in rows:
-        # An open quote swallows the rows below it, and their people would be lost without a word.
-        if any("\n" in cell and len(re.findall("[\t;,|]", cell)) >= max(width, 2) for cell in cells):
-            raise UserError(f"{path}: a quote that opens in row {number} runs over the rows below it.")
     padded = [cells[:width] + [""] * (width - len(cells)) for _, cells in rows]
     table = pd.DataFrame(padded, [number for number, _ in rows], header, dtype=object)
     return table.loc[:, table.columns != ""]

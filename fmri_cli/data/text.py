@@ -7,5 +7,6 @@ MISSING = ("", "n/a", "na", "nan", "-nan", "#n/a", "<na>", "null")  # in lower c
 
 
 def decode(content: bytes, encodings: tuple[str, ...] = ENCODINGS) -> str:
-    """Empty if the content is not text."""
-    return str(from_bytes(content, cp_isolation=list(encodings), threshold=10).best() or "")
+    """Empty if the content is not text. Valid UTF-8 is never taken for anything else."""
+    readings = from_bytes(content, cp_isolation=list(encodings), threshold=10)
+    return str(min(readings, key=lambda reading: reading.encoding != "utf_8", default=""))

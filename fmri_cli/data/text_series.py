@@ -16,6 +16,7 @@ from fmri_cli.data.text import MISSING, decode
 _MARGIN = 50  # lines and columns that hold no values
 _LINE_BYTES = 40 * MAX_FRAMES
 _SPREADSHEET_ERRORS = (b"#N/A", b"#DIV/0!", b"#VALUE!", b"#NUM!", b"#REF!", b"#NAME?")  # values, not comments
+_NUMBERED = (["0", "1"], ["1", "2"])
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE)
 # Headings that programs make up, or that count frames. They do not show that the columns are regions.
 _NO_REGION = re.compile(
@@ -29,7 +30,8 @@ def parse_text(content: bytes) -> Matrix:
         content = decode(content).replace("\N{MINUS SIGN}", "-").replace("\N{NO-BREAK SPACE}", " ").encode()
     if b"\0" in content:
         raise DamagedFile("it is neither text nor a .npy, .mat or .ptseries.nii file")
-    if content.count(b"\n") > 3 * MAX_FRAMES:  # blank lines may lie between the frames
+    # Before a large file is split. Blank lines may lie between the frames.
+    if len(content) > 10**6 and content.count(b"\n") > 3 * MAX_FRAMES:
         raise DamagedFile(f"it has more lines than the limit of {MAX_FRAMES:,} frames")
     lines = {number: line for number, line in enumerate(content.splitlines(), 1) if _has_values(line)}
     if not lines:
@@ -45,8 +47,13 @@ def parse_text(content: bytes) -> Matrix:
     last = _cells(lines[max(lines)][:200], separator)
     titles = list(takewhile(lambda number: not _is_values(_cells(lines[number], separator), last), lines))
     if len(titles) == len(lines):
-        raise DamagedFile(f"it is not a table of numbers: it starts with {_quote(lines[titles[0]])}")
+        raise DamagedFile(
+            f"it is not a table of numbers for 2 regions or more: it starts with {_quote(lines[titles[0]])}"
+        )
     header = [_cells(lines.pop(number), separator) for number in titles][-1] if titles else []
+    first = _cells(lines[min(lines)], separator)
+    if len(first) == lines[max(lines)].count(separator) and first[:2] in _NUMBERED and len(lines) > 1:
+        del lines[min(lines)]  # numbered regions, with no heading above the index column
     # A separator may end each line. Under a heading, though, the empty column is a region without data.
     headed = header[-1:] != [""] and len(header) == lines[max(lines)].count(separator) + 1
     if not headed and all(line.rstrip(b" ").endswith(separator) for line in lines.values()):
@@ -87,7 +94,7 @@ def _is_text(cell: str) -> bool:
 
 def _is_values(cells: list[str], last: list[str]) -> bool:
     """Whether most of a line is numbers. A frame with a few bad cells is damage, and no heading."""
-    if _is_text(cells[0]) and last[0].isdecimal() and cells[1:3] in (["0", "1"], ["1", "2"]):
+    if _is_text(cells[0]) and last[0].isdecimal() and cells[1:3] in _NUMBERED:
         return False  # a named index column, before numbered regions
     filled = [cell for cell in cells[:40] if cell]
     numbers = sum(not _is_text(cell) for cell in filled)
