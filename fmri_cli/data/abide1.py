@@ -22,7 +22,7 @@ from fmri_cli.data.source import Listing
 PHENOTYPES = "Phenotypic_V1_0b_preprocessed1.csv"
 CLASSES = ("control", "autism")
 Atlas = Literal["aal", "cc200", "cc400", "dosenbach160", "ez", "ho", "tt"]
-_DIAGNOSES = {"1": "autism", "2": "control"}
+_DIAGNOSES = {1: "autism", 2: "control"}
 _MISSING = ("-9999", "-9999.0")
 
 
@@ -88,11 +88,13 @@ class _Dosenbach(SeriesFile):
 def _read_phenotypes(path: Path, content: bytes | None = None) -> dict[str, list[Any]]:
     sheet = read_sheet(path, ("SUB_ID", "SITE_ID", "DX_GROUP"), content=content)
     ids = sheet.ids("SUB_ID", "participant_id")
+    if ids.empty:
+        raise UserError(f"{path} lists nobody.")
     people = ids.str.extract(r"^(?:sub-)?0*(\d+)(?:\.0)?$")[0]
     sheet.refuse(ids, people.isna(), "must be a number")
     sheet.ids("SITE_ID")
-    codes = sheet.words(sheet.require("DX_GROUP"), missing=_MISSING)
-    sheet.refuse(codes, codes.notna() & ~codes.isin(_DIAGNOSES), "must be 1 (autism) or 2")
+    codes = sheet.numbers(sheet.require("DX_GROUP"), missing=_MISSING)
+    sheet.refuse(sheet.text("DX_GROUP"), codes.notna() & ~codes.isin(_DIAGNOSES), "must be 1 (autism) or 2")
     columns = {
         "person": people,
         "site": sheet.words("SITE_ID"),
@@ -101,7 +103,6 @@ def _read_phenotypes(path: Path, content: bytes | None = None) -> dict[str, list
         "sex": sheet.sexes("SEX", codes={"1": "male", "2": "female"} | dict.fromkeys(_MISSING)),
         "motion": sheet.numbers("func_mean_fd", missing=_MISSING),
         "iq": sheet.numbers("FIQ", missing=_MISSING),
-        "eyes": sheet.numbers("EYE_STATUS_AT_SCAN", missing=_MISSING).map({1: "open", 2: "closed"}),
         "file": sheet.text("FILE_ID"),
     }
     return pd.DataFrame(columns).to_dict("list")

@@ -20,7 +20,7 @@ from fmri_cli.core.settings import UserPath
 from fmri_cli.data import dcan
 from fmri_cli.data.abide1 import CLASSES, PHENOTYPES, Abide
 from fmri_cli.data.download import download_missing
-from fmri_cli.data.external import RELEASED_TWICE, UNNAMED
+from fmri_cli.data.external import ABIDE1_ID, RELEASED_TWICE, UNNAMED
 from fmri_cli.data.limits import MIN_FRAMES
 from fmri_cli.data.people import read_people
 from fmri_cli.data.releases import OneOrMore, first_reason, walk
@@ -28,7 +28,6 @@ from fmri_cli.data.series import DamagedFile, SeriesFile
 from fmri_cli.data.source import Listing, Rows
 
 COMPOSITE = "ABIDEII_Composite_Phenotypic.csv"
-_ABIDE1_ID = r"5[01]\d{3}"
 _SERIES_ENDING = re.compile(r"\.(1d|csv|tsv|txt|npy|mat|ptseries\.nii)(\.gz)?$", re.IGNORECASE)
 # The parts of a path in which one person's scans may differ.
 _VISIT = re.compile(r"_?(?<![a-z])((ses|acq|dir)-[^_/.]+|(run|session|ses|rest|scan)[-_]?\d+)", re.IGNORECASE)
@@ -95,7 +94,7 @@ class Abide2(Abide):
         """One row per scan, and one for each person without any."""
         scans = people.merge(pd.DataFrame(found, columns=_COLUMNS), on=_COLUMNS[:2], how="outer")
         rescanned = (scans["release"] == 2) & (
-            _longitudinal(scans) | scans["person"].str.fullmatch(_ABIDE1_ID)
+            _longitudinal(scans) | scans["person"].str.fullmatch(ABIDE1_ID)
         )
         rules = [
             (rescanned, "a longitudinal site's rescan of somebody in ABIDE I"),
@@ -232,7 +231,7 @@ def _longitudinal(table: pd.DataFrame) -> pd.Series:
 
 def _release_of(path: Path) -> int:
     name = dcan.NAME.fullmatch(path.name)
-    first = name and re.fullmatch(_ABIDE1_ID, name["person"])
+    first = name and re.fullmatch(ABIDE1_ID, name["person"])
     return 1 if name and first and not re.search("long|baseline|followup", name["session"].lower()) else 2
 
 

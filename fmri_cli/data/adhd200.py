@@ -32,7 +32,7 @@ TASKS = {
     "inattentive_vs_combined": ("combined", "inattentive"),
     "three_class": ("control", "inattentive", "combined"),
 }
-_DIAGNOSES = {"0": "control", "1": "combined", "2": "hyperactive", "3": "inattentive"}
+_DIAGNOSES = {0: "control", 1: "combined", 2: "hyperactive", 3: "inattentive"}
 _MISSING = ("-999", "pending")
 _TR = {"NYU": 2.0}  # the archive does not state it
 _TEMPLATES = {
@@ -169,11 +169,13 @@ class Adhd200(Release):
 
 def _people(sheet: Sheet) -> pd.DataFrame:
     """Symptom scores and medication are not taken: they give the label away."""
-    ids, codes = sheet.ids("ScanDir ID"), sheet.words(sheet.require("DX"), missing=_MISSING)
+    ids, codes = sheet.ids("ScanDir ID"), sheet.numbers(sheet.require("DX"), missing=_MISSING)
+    if ids.empty:
+        raise UserError(f"{sheet.where} lists nobody.")
     sheet.refuse(ids, ~ids.str.fullmatch(r"\d{1,7}(\.0)?"), "must be a number of up to 7 digits")
     people = ids.str.removesuffix(".0").str.zfill(7)
     sheet.refuse(ids, people.duplicated(keep=False), "must name each person once")
-    sheet.refuse(codes, codes.notna() & ~codes.isin(_DIAGNOSES), "must be 0, 1, 2 or 3")
+    sheet.refuse(sheet.text("DX"), codes.notna() & ~codes.isin(_DIAGNOSES), "must be 0, 1, 2 or 3")
     return pd.DataFrame(
         {
             "person": people,

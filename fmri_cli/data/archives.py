@@ -59,7 +59,7 @@ class Archive:
 
 
 class _Header(tarfile.TarInfo):
-    """Long names and extended headers are read whole before their member is seen, so they are checked here."""
+    """Long names and extended headers are read whole before their member is seen, so check them here."""
 
     def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
         if not 0 <= self.size <= MAX_MEMBER_BYTES:

@@ -1,6 +1,7 @@
 """Joining a training cohort and a test cohort, so that nobody is in both."""
 
 from dataclasses import replace
+from itertools import permutations, product
 from typing import Literal
 
 import pandas as pd
@@ -28,6 +29,9 @@ RELEASED_TWICE = {
     "29364": "50790",
     "29506": "50509",
 }
+ABIDE1_ID = r"5[01]\d{3}"
+# ABIDE II's longitudinal sites scanned people of these ABIDE I sites again, under their old ids.
+_RESCANNED = {"ucla_?long$": r"^ucla(?:_[12])?$", "upsm_?long$": "^pitt$"}
 
 
 def join(
@@ -85,12 +89,22 @@ def _in_both(train: pd.DataFrame, test: pd.DataFrame, shared_ids: bool) -> set[s
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
+    sides = {"train": train, "test": test}
     links = [(f"train {person}", "trained on") for person in train.loc[train["included"], "person"]]
-    for side, table in (("train", train), ("test", test)):
+    known = set(RELEASED_TWICE.values())
+    for rescans, first in _RESCANNED.items():
+        for (side, table), (other, rest) in permutations(sides.items()):
+            people = table.loc[table["site"].str.contains(rescans, case=False, na=False), "person"]
+            kept_id = people.map(plain_id).astype(object).str.fullmatch(ABIDE1_ID).astype(bool)
+            known.update(people[kept_id].map(plain_id))
+            # Under a new id, it could be anybody from that site.
+            anybody = rest.loc[rest["site"].str.contains(first, case=False, na=False), "person"]
+            links += product(side + " " + people[~kept_id], other + " " + anybody)
+    for side, table in sides.items():
         for person, listed_as in zip(table["person"], table["listed_as"], strict=True):
             links.append((f"{side} {person}", f"{side} {listed_as}"))
             name = RELEASED_TWICE.get(plain_id(listed_as), plain_id(listed_as))
-            if shared_ids or name in RELEASED_TWICE.values():
+            if shared_ids or name in known:
                 links.append((f"{side} {person}", f"id {name}"))
         read = table[table["dead_share"] < 1]  # blank scans are alike without being copies
         links += zip(side + " " + read["person"], "series " + read["digest"], strict=True)
