@@ -148,7 +148,8 @@ def _test_data(given: Mapping[str, Any] | str | None, data: Mapping[str, Any]) -
         taken = {key: data[key] for key in Source.model_fields if data.get(key) != usual.get(key)}
     elsewhere = "path" in typed or typed.get("release", defaults.get("release")) != data.get("release")
     taken = {key: value for key, value in taken.items() if key not in _WHO + _WHERE * elsewhere}
-    merged: Any = OmegaConf.to_container(OmegaConf.merge({**defaults, **taken}, typed))
+    inherited = defaults | taken
+    merged: Any = OmegaConf.to_container(OmegaConf.merge(inherited, typed))
     return merged
 
 
