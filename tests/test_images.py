@@ -175,6 +175,7 @@ def test_extraction_is_cached_until_a_file_changes(scan, atlas, monkeypatch):
         "\ufeff# a note\r\n" + "".join(f"{label},r{label}\r\n" for label in IDS),
         "".join(f"{label}  r{label}  120 18 134 0\n" for label in IDS),
         "".join(f"r{label}\n" for label in IDS),
+        "Our atlas\n\n" + "".join(f"{label}.0;r{label}\n" for label in reversed(IDS)),
     ],
 )
 def test_names_follow_their_labels(content, atlas):

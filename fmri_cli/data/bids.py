@@ -1,7 +1,7 @@
 """A lab's own cohort as its pipeline wrote it: a BIDS derivatives folder and a participants sheet."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -21,7 +21,7 @@ from fmri_cli.data.bids_regions import series_regions, standard_name
 from fmri_cli.data.images import ImageSeries, repetition_time
 from fmri_cli.data.labels import choose_classes
 from fmri_cli.data.series import DamagedFile, Origin, stamp
-from fmri_cli.data.sheets import NoHeader, read_sheet
+from fmri_cli.data.sheets import PERSON, NoHeader, read_sheet
 from fmri_cli.data.source import Listing
 from fmri_cli.data.table import Columns, Table, Words
 
@@ -29,13 +29,12 @@ Labels = Annotated[Words, Field(min_length=1)] | None
 Entity = Annotated[str, Field(pattern=r"^[a-z]+-.+$")]
 Files = dict[str, dict[str, BidsFile]]  # atlas -> scan -> file
 _OWN_SPACES = (ABSENT, "T1w", "T2w", "anat", "func", "run", "boldref", "sbref", "individual")
-_FILE = "bids file"
 
 
 class ParticipantColumns(Columns):
     """A participants sheet is a table's sheet without the files."""
 
-    path: str = _FILE
+    path: None = None
     scan: None = None
     mask: None = None
 
@@ -149,10 +148,14 @@ class Bids(Table):
             raise UserError(
                 f"{path} has no heading such as participant_id. Name its own with data.columns.person."
             ) from None
-        sheet = replace(sheet, table=sheet.table.assign(**{_FILE: "found by name"}))
-        column = self.columns.of(sheet)
+        if sheet.table.empty:
+            raise UserError(f"{path} has no rows under its headings.")
+        ids = [self.columns.person] if self.columns.person else ["participant_id", *PERSON]
+        person = sheet.require(*ids, advice="Name the right one with data.columns.person.")
+        # A person's id is what leads to their files.
+        column = self.columns.model_copy(update={"person": person, "path": person}).of(sheet)
         where = sheet.where + ", where data.columns.label names no column," * (not column["label"])
-        return self._scans(sheet, column, sheet.text(_FILE)), where
+        return self._scans(sheet, column, sheet.table[person]), where
 
     def _wanted(self, **own: tuple[str, ...] | None) -> dict[str, list[str]]:
         keys = {"task": self.task, "ses": self.session, "space": self.space, **own}

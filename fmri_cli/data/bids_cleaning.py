@@ -11,6 +11,7 @@ from fmri_cli.data.bids_fmriprep import Denoising
 from fmri_cli.data.series import DamagedFile
 
 _LEAST_FREEDOM = 5
+_AT_ONCE = {"butterworth__copy": True}  # or nilearn filters column by column
 # nilearn's censoring is not used: `Denoising.kept` decides, for every strategy.
 _NO_CENSORING = {"scrub": 0, "fd_threshold": 1e9, "std_dvars_threshold": 1e9}
 
@@ -34,7 +35,9 @@ def clean(raw: np.ndarray, image: Path, kept: np.ndarray, tr: float, how: Denois
     both = np.column_stack([np.interp(span, frames, column) for column in both[frames].T])
     if filtered := bool(low_pass or how.high_pass):
         try:
-            both = signal.clean(both, standardize=None, low_pass=low_pass, high_pass=how.high_pass, t_r=tr)
+            both = signal.clean(
+                both, standardize=None, low_pass=low_pass, high_pass=how.high_pass, t_r=tr, **_AT_ONCE
+            )
         except ValueError:
             raise DamagedFile(f"its {len(span)} frames are too few to filter") from None
     both, regions = both[kept[span]] * alive, raw.shape[1]

@@ -1,5 +1,7 @@
 """A 4D image and an atlas as the origin of a scan's series."""
 
+import functools
+import gc
 import importlib
 import threading
 from collections.abc import Sequence
@@ -77,10 +79,15 @@ class ImageSeries:
         return series
 
 
+@functools.cache
 def slow_module(name: str) -> ModuleType:
     """A module that imports nilearn, whose circular imports can fail in several threads at once."""
     with _IMPORTING:
-        return importlib.import_module(f"{__package__}.{name}")
+        module = importlib.import_module(f"{__package__}.{name}")
+    # nilearn collects garbage at each look at an image. Going through torch's objects every time would
+    # take longer than the extraction, and on one core.
+    gc.freeze()
+    return module
 
 
 def is_image(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """From the voxels of one 4D image to region series, by nilearn. Imported only when the cache lacks them."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from nibabel import Nifti1Image, Nifti2Image
+from nibabel import Nifti1Image
 from nibabel.affines import apply_affine
 from nilearn.image import resample_img
 from nilearn.image.resampling import BoundingBoxError
@@ -82,16 +83,19 @@ def _on_grid(image: Any, grid: Grid, interpolation: str) -> np.ndarray:
     return np.asarray(resampled.dataobj)
 
 
-def _in_a_row(values: np.ndarray) -> Nifti2Image:
-    """`(voxels, ...)` as an image, which spares nilearn the background."""
-    return Nifti2Image(values[:, None, None], np.eye(4))
+def _packed(values: np.ndarray) -> Nifti1Image:
+    """`(voxels, ...)` as one square slice, filled up with zeros. This spares nilearn the background."""
+    side = math.isqrt(len(values)) + 1
+    square = np.zeros((side * side, *values.shape[1:]), values.dtype)
+    square[: len(values)] = values
+    return Nifti1Image(square.reshape(side, side, 1, *values.shape[1:]), np.eye(4))
 
 
 def _labels(inside: np.ndarray, labels: np.ndarray, parcellation: Parcellation) -> Plan:
     voxels = inside & (labels[..., 0] != 0)
     row = labels[voxels, 0].round().astype(np.int32)
     columns = pd.Index(parcellation.regions["id"]).get_indexer(np.unique(row).astype(str))
-    return voxels, columns, lambda used: img_to_signals_labels(_in_a_row(used), _in_a_row(row))[0]
+    return voxels, columns, lambda used: img_to_signals_labels(_packed(used), _packed(row))[0]
 
 
 def _maps(inside: np.ndarray, maps: np.ndarray, parcellation: Parcellation) -> Plan:
@@ -100,7 +104,7 @@ def _maps(inside: np.ndarray, maps: np.ndarray, parcellation: Parcellation) -> P
     row = maps[voxels][:, columns].astype(np.float64)
 
     def reduce(used: np.ndarray) -> np.ndarray:
-        series = img_to_signals_maps(_in_a_row(used), _in_a_row(row))[0]
+        series = img_to_signals_maps(_packed(used), _packed(row))[0]
         # The maps are fitted together, so one over constant voxels would get its neighbours' signals.
         return series * row[np.ptp(used, axis=1) > 0].any(axis=0)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fmri_cli.core.errors import UserError
+from fmri_cli.core.errors import UserError, some
 from fmri_cli.data.limits import MAX_REGIONS
 from fmri_cli.data.sheets import NoHeader, Sheet, read_rows, read_sheet
 
@@ -26,11 +26,16 @@ def read_regions(path: Path) -> pd.DataFrame:
         return _from_sheet(read_sheet(path, _HEADINGS))
     except NoHeader:
         rows = [row[0].split() if len(row) == 1 and row[0][0].isdigit() else row for row in read_rows(path)]
-    if not all(len(row) > 1 and row[0].isdecimal() for row in rows):
+    ids = pd.to_numeric(pd.Series([row[0] if len(row) > 1 else "" for row in rows]), errors="coerce")
+    labelled = (ids % 1 == 0).to_numpy()
+    if not labelled.any():
         return _with_networks(pd.DataFrame({"name": [" ".join(row) for row in rows]}))
+    title = labelled.argmax()
+    if odd := [" ".join(row) for row, fine in zip(rows[title:], labelled[title:], strict=True) if not fine]:
+        raise UserError(f"{path} has lines of a label and a name, but also {some(map(repr, odd))}.")
     # Numbers after the name are the colours of a look-up table.
-    names = [", ".join([row[1], *(cell for cell in row[2:] if not cell.isdecimal())]) for row in rows]
-    return _with_networks(pd.DataFrame({"id": [str(int(row[0])) for row in rows], "name": names}))
+    names = [", ".join([row[1], *(cell for cell in row[2:] if not cell.isdecimal())]) for row in rows[title:]]
+    return _with_networks(pd.DataFrame({"id": [str(int(label)) for label in ids[title:]], "name": names}))
 
 
 def read_centres(path: Path) -> pd.DataFrame:

@@ -136,7 +136,7 @@ class Inspection:
         groups = [" = ".join(scans) for _, scans in self.duplicates.groupby("group")["scan"]]
         yield f"Identical series: {some(groups, separator='; ') or 'none among the scans read'}."
         worst = [f"{region_title(row)} in {row['scans']}" for _, row in self.dead_regions.iterrows()]
-        yield f"Dead regions, and in how many included scans: {some(worst, 3) or 'none'}."
+        yield f"Dead regions, and in how many included scans: {some(worst, 3, '; ') or 'none'}."
         yield f"Predicting the label without the brain ({self.method}):"
         for name in ("site", "motion"):
             yield f"  {name} alone: {self._verdict(name)}"

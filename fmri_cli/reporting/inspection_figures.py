@@ -47,8 +47,11 @@ def _nothing(text: str, subject: str) -> tuple[Figure, str]:
     return figure, subject
 
 
-def _rows(axes: Axes, names: list[str]) -> None:
-    axes.set_yticks(range(len(names)), [textwrap.fill(name[:100], 42) for name in names])
+def _rows(axes: Axes, names: list[str], lines: int = 1) -> None:
+    shown = [
+        textwrap.fill(name, 56 if lines == 1 else 42, max_lines=lines, placeholder="...") for name in names
+    ]
+    axes.set_yticks(range(len(names)), shown)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
 
@@ -82,6 +85,8 @@ def _sites(inspection: Inspection) -> tuple[Figure, str]:
         else:
             label = "Age" if name == "age" else "Motion (mean FD, mm)"
             _dots(axes, people, name, sites, colours, label, crowd=True)
+            axes.set_xlim(left=0)
+            axes.xaxis.set_major_locator(MaxNLocator(4))
     lengths = scans.drop_duplicates(["site", "label", "frames"])
     _dots(last, lengths, "frames", sites, colours, "Frames per scan", crowd=False)
     last.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
@@ -133,7 +138,7 @@ def _exclusions(inspection: Inspection) -> tuple[Figure, str]:
     figure = Figure((6.5, 1.4 + 0.38 * len(counts)), layout="constrained")
     axes = figure.subplots()
     _stacked(axes, counts, colours, f"Scans, of {len(inspection.cohort.listed)} listed")
-    _rows(axes, list(counts.index))
+    _rows(axes, list(counts.index), lines=2)
     _legend(figure, colours)
     return figure, subject
 
@@ -142,7 +147,7 @@ def _dead_regions(inspection: Inspection) -> tuple[Figure, str]:
     table = inspection.dead_regions.head(_MOST_BARS)
     if table.empty:
         return _nothing("No included scan has a dead region.", "dead regions")
-    figure = Figure((6, 1.1 + 0.22 * len(table)), layout="constrained")
+    figure = Figure((7.5, 1.1 + 0.22 * len(table)), layout="constrained")
     axes = figure.subplots()
     label = f"Scans in which it is dead, of {len(inspection.cohort.scans)} included"
     _stacked(axes, table, {"scans": _NEUTRAL}, label)
