@@ -1,6 +1,8 @@
 """The cache is never needed for a result."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -55,3 +57,36 @@ def test_trimming_drops_what_was_used_longest_ago_and_nothing_foreign():
         fetch(cache, number, made)
     assert made == [4, 1, 2]
     assert Path("cache/notes.txt").exists()
+
+
+WRITER = """
+import itertools
+from pathlib import Path
+import numpy as np
+from fmri_cli.core.cache import Cache
+from fmri_cli.core.hashing import digest
+from fmri_cli.core.progress import Progress
+
+cache = Cache(Path("cache"), 1e9, Progress())
+for number in itertools.cycle(range(250)):
+    entry = cache.get(digest(number), lambda: {"values": np.full(1000, number, np.uint8)})
+    assert (entry["values"] == number).all()
+    if number % 2:  # so that there is always something to write
+        Path("cache/arrays", digest(number)[:2], digest(number) + ".entry").unlink(missing_ok=True)
+    print(flush=True)
+"""
+
+
+def test_two_writers_and_a_kill_leave_only_whole_entries():
+    writers = [subprocess.Popen([sys.executable, "-c", WRITER], stdout=subprocess.PIPE) for _ in range(2)]
+    for writer in writers:
+        assert writer.stdout.read(300) == b"\n" * 300
+    for writer in writers:
+        assert writer.poll() is None
+        writer.kill()
+        writer.communicate()
+    present, made = {path.stem for path in Path("cache").rglob("*.entry")}, []
+    for number in range(250):
+        fetch(Cache(Path("cache"), 1e9, Progress()), number, made)
+    assert len(present) >= 125
+    assert present.isdisjoint(map(digest, made))

@@ -103,6 +103,8 @@ def test_repeated_scans_and_identical_windows_change_nothing(study):
 def test_a_column_of_numbers_with_a_stray_word_is_refused():
     with pytest.raises(UserError, match="iq holds numbers, but also '>130'"):
         covariates.per_scan(pd.DataFrame({"iq": ["99", "101", ">130"]}), ["iq"])
+    with pytest.raises(UserError, match="neither numbers nor a few categories"):
+        covariates.per_scan(pd.DataFrame({"volume": [f"1,{400 + n}" for n in range(20)]}), ["volume"])
 
 
 @pytest.mark.parametrize(

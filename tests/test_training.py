@@ -1,7 +1,9 @@
 """The fit loop: who is trained on, when it stops, and that results repeat."""
 
+import itertools
 import shutil
 from dataclasses import replace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ import torch
 from torch import nn
 
 from fmri_cli.core.errors import UserError
-from fmri_cli.training import cpu, loop
+from fmri_cli.training import cpu, cuda, loop
 from fmri_cli.training.backend import Backend, choose_precision
 from fmri_cli.training.job import Job
 from fmri_cli.training.network import Network
@@ -153,3 +155,52 @@ def test_bf16_only_where_the_cpu_has_it(native, monkeypatch):
 def test_divergence_is_explained(device):
     with pytest.raises(UserError, match=r"diverged in epoch .* Lower train\.lr"):
         run(*SMALL, *QUICK, "train.lr=1e30", "train.epochs=5", f"device={device}")
+
+
+class WarmsUp(Backend):
+    """What capturing does to a fit, without a GPU: trial calls that must leave no trace."""
+
+    def capture(self, action, undo):
+        with torch.random.fork_rng(devices=[]):
+            action()
+            action()
+        undo()
+        return action
+
+
+def test_warming_up_leaves_no_trace():
+    recipe, cohort, splits, engine = prepare(*SMALL, *QUICK)
+    job, inputs = Job.of(recipe, cohort, splits[0]), engine.inputs(recipe, cohort)
+    plain, warmed = (drain(loop.fit(job, inputs, backend)) for backend in (CPU, WarmsUp(CPU.device)))
+    assert warmed.history == plain.history
+    np.testing.assert_array_equal(warmed.probabilities, plain.probabilities)
+
+
+@pytest.mark.parametrize("room", [0, 1, 3, 50])
+def test_the_gpu_scheduler_runs_as_many_fits_as_memory_holds(room, monkeypatch):
+    """The real scheduler and fits, on a stand-in for a GPU that has `room` for so many."""
+    recipe, cohort, splits, engine = prepare(*SMALL, *QUICK, "cv.folds=20", "features.windows.count=2")
+    jobs, inputs = [Job.of(recipe, cohort, split) for split in splits], engine.inputs(recipe, cohort)
+    resident, peaks, progress, fit = set(), [], [], loop.fit
+
+    def fit_in_memory(job, *arguments):
+        if len(resident) == room:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        resident.add(job.split.fold)
+        peaks.append(len(resident))
+        result = yield from fit(job, *arguments)
+        resident.remove(job.split.fold)
+        return result
+
+    ready = itertools.cycle([False, False, False, False, True])
+    stand_in = MagicMock(**{"cuda.Stream.return_value.query.side_effect": ready.__next__})
+    monkeypatch.setattr(cuda, "torch", stand_in)
+    monkeypatch.setattr(cuda, "gc", MagicMock())
+    monkeypatch.setattr(loop, "fit", fit_in_memory)
+    if not room:
+        with pytest.raises(torch.OutOfMemoryError):
+            list(cuda.run(jobs, inputs, CPU, progress.append))
+        return
+    assert sorted(fit.split.fold for fit in cuda.run(jobs, inputs, CPU, progress.append)) == list(range(20))
+    assert min(room, 10) <= max(peaks) <= min(room, cuda.MAX_SIDE_BY_SIDE)
+    assert sum(progress) == pytest.approx(20)

@@ -11,8 +11,8 @@ from omegaconf import DictConfig
 
 from fmri_cli import __version__
 from fmri_cli.actions.experiment import Experiment
-from fmri_cli.core.cache import Cache
 from fmri_cli.core.hashing import digest
+from fmri_cli.data.cohort import Cohort
 from fmri_cli.data.external import EXTERNAL
 from fmri_cli.evaluation.splits import splits_table
 from fmri_cli.reporting.folder import RunFolder
@@ -29,25 +29,13 @@ def run(config: DictConfig, *, sweep: bool = False) -> Path:
     start, terminal = time.perf_counter(), Terminal()
     experiment = Experiment.of(config)
     general, model = experiment.general, experiment.model
-    cache = Cache(general.cache_folder, general.cache_gb * 1e9, terminal)
-    engine = Engine(choose_device(general.device), cache, terminal)
-    if experiment.ignored:
-        terminal.note(f"{model.name} ignores {', '.join(experiment.ignored)}.")
-
-    try:
-        cohort = experiment.cohort(cache, terminal)
-        title = " -> ".join(source.name for source in experiment.sources)
-        title += " (simulated data)" * cohort.simulated + " with shuffled labels" * experiment.shuffled
-        terminal.show_cohort(cohort, title)
-        if experiment.test_source:
-            tested = cohort.people[EXTERNAL]
-            terminal.note(f"Training on {(~tested).sum()} people, and testing on {tested.sum()} others.")
-        if len(cohort.series) > 1:
-            terminal.note(f"{model.name} reads only the first atlas, {next(iter(cohort.series))}.")
-        recipes = (model, *experiment.baselines)
+    recipes, device = (model, *experiment.baselines), choose_device(general.device)
+    with general.open_cache(terminal) as cache:
+        engine, cohort = Engine(device, cache, terminal), experiment.cohort(cache, terminal)
+        _introduce(experiment, cohort, terminal)
         for recipe in recipes:
             engine.check(recipe, cohort)
-        results = Results(cohort, experiment.scheme.split(cohort.people), {}, title)
+        results = Results(cohort, experiment.scheme.split(cohort.people), {}, experiment.title(cohort))
 
         facts = _facts(experiment, results, engine)
         identity = digest(
@@ -65,10 +53,20 @@ def run(config: DictConfig, *, sweep: bool = False) -> Path:
             fit_seconds = {name: round(sum(fit.seconds for fit in found), 2) for name, found in fits.items()}
             facts["timings"] = {"seconds": round(time.perf_counter() - start, 2), "fit_seconds": fit_seconds}
             folder.finish(results, experiment.yaml, facts | {"intervals": results.uncertainty.description})
-    finally:
-        cache.trim()
     terminal.show_results(results, folder.path)
     return folder.path
+
+
+def _introduce(experiment: Experiment, cohort: Cohort, terminal: Terminal) -> None:
+    name = experiment.model.name
+    terminal.show_cohort(cohort, experiment.title(cohort))
+    if experiment.test_source:
+        tested = cohort.people[EXTERNAL]
+        terminal.note(f"Training on {(~tested).sum()} people, and testing on {tested.sum()} others.")
+    if len(cohort.series) > 1:
+        terminal.note(f"{name} reads only the first atlas, {next(iter(cohort.series))}.")
+    if experiment.ignored:
+        terminal.note(f"{name} ignores {', '.join(experiment.ignored)}.")
 
 
 def _facts(experiment: Experiment, results: Results, engine: Engine) -> dict[str, Any]:

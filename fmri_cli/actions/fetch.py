@@ -3,7 +3,6 @@
 from omegaconf import DictConfig
 
 from fmri_cli.actions.experiment import Experiment
-from fmri_cli.core.cache import Cache
 from fmri_cli.data.loading import load_cohort
 from fmri_cli.reporting.terminal import Terminal
 
@@ -11,9 +10,8 @@ from fmri_cli.reporting.terminal import Terminal
 def run(config: DictConfig, *, sweep: bool = False) -> None:
     terminal, experiment = Terminal(), Experiment.of(config)
     general = experiment.general
-    cache = Cache(general.cache_folder, general.cache_gb * 1e9, terminal)
     size = 0
-    try:
+    with general.open_cache(terminal) as cache:
         for source in experiment.sources:
             cohort = load_cohort(source, cache, terminal, need_labels=False)
             size += sum(scan.nbytes for series in cohort.series.values() for scan in series)
@@ -23,8 +21,6 @@ def run(config: DictConfig, *, sweep: bool = False) -> None:
         # Last, because a run can do without these: if their server fails, the series are already there.
         for source in experiment.sources:
             source.fetch_extras(terminal)
-    finally:
-        cache.trim()
     if size > general.cache_gb * 1e9:
         terminal.note(f"The series take {size / 1e9:.2g} GB. Raise cache_gb, or each run reads some again.")
     terminal.note(f"The same overrides now run without a network. The cache is {general.cache_folder}.")

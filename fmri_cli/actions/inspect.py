@@ -7,7 +7,6 @@ from omegaconf import DictConfig
 
 from fmri_cli.actions.experiment import Experiment
 from fmri_cli.config import compose
-from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.evaluation.confounding import predictability
@@ -20,13 +19,9 @@ def run(config: DictConfig, *, sweep: bool = False) -> Path:
     """Returns the folder of tables and figures. In a `sweep`, `out` is the folder's parent."""
     terminal, experiment = Terminal(), Experiment.of(config)
     general = experiment.general
-    cache = Cache(general.cache_folder, general.cache_gb * 1e9, terminal)
-    try:
+    with general.open_cache(terminal) as cache:
         cohort = experiment.cohort(cache, terminal)
-    finally:
-        cache.trim()
-    title = " and ".join(source.name for source in experiment.sources)
-    title += " (simulated data)" * cohort.simulated + " with shuffled labels" * experiment.shuffled
+    title = experiment.title(cohort)
     terminal.show_cohort(cohort, title)
     inspection = Inspection(cohort, title, *_confounds(cohort, experiment.scheme))
     for line in inspection.summary():

@@ -13,8 +13,9 @@ from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.progress import Progress
 from fmri_cli.data.download import download_missing
+from fmri_cli.data.exclusions import first_reason
 from fmri_cli.data.matrices import Matrix
-from fmri_cli.data.releases import OneOrMore, Release, first_reason
+from fmri_cli.data.releases import OneOrMore, Release
 from fmri_cli.data.series import DamagedFile, SeriesFile
 from fmri_cli.data.sheets import read_sheet
 from fmri_cli.data.source import Listing

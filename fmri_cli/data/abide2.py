@@ -20,10 +20,11 @@ from fmri_cli.core.settings import UserPath
 from fmri_cli.data import dcan
 from fmri_cli.data.abide1 import CLASSES, PHENOTYPES, Abide
 from fmri_cli.data.download import download_missing
+from fmri_cli.data.exclusions import first_reason
 from fmri_cli.data.external import ABIDE1_ID, RELEASED_TWICE, UNNAMED
 from fmri_cli.data.limits import MIN_FRAMES
 from fmri_cli.data.people import read_people
-from fmri_cli.data.releases import OneOrMore, first_reason, walk
+from fmri_cli.data.releases import OneOrMore, walk
 from fmri_cli.data.series import DamagedFile, SeriesFile
 from fmri_cli.data.source import Listing, Rows
 

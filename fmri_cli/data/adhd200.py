@@ -21,8 +21,9 @@ from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import UserPath
 from fmri_cli.data.archives import Archive
 from fmri_cli.data.atlases import own_atlas
+from fmri_cli.data.exclusions import first_reason
 from fmri_cli.data.people import read_people
-from fmri_cli.data.releases import OneOrMore, Release, first_reason, walk
+from fmri_cli.data.releases import OneOrMore, Release, walk
 from fmri_cli.data.series import Download, Origin, SeriesFile, cached, parse
 from fmri_cli.data.sheets import Sheet, read_sheet
 from fmri_cli.data.source import Listing

@@ -1,44 +1,50 @@
 """The rules that leave scans out. A scan keeps the first reason that applies to it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
 from fmri_cli.data.people import read_people
 from fmri_cli.data.source import Source
 
+Rule = tuple[Any, str | pd.Series]  # which scans, and why
+
+
+def first_reason(scans: pd.DataFrame, rules: Sequence[Rule]) -> pd.DataFrame:
+    """Give each scan that has no `reason` that of the first rule which holds for it."""
+    reasons = scans["reason"] if "reason" in scans else pd.Series("", scans.index, dtype=object)
+    for which, reason in rules:
+        reasons = reasons.mask(which & (reasons == ""), reason)
+    return scans.assign(reason=reasons)
+
 
 def before_reading(table: pd.DataFrame, source: Source, need_labels: bool = True) -> pd.DataFrame:
     """Rules that need no series, so that what they exclude is never downloaded."""
-    table = _exclude(table, table["label"].isna() & need_labels, "no label")
+    rules: list[Rule] = [(table["label"].isna() & need_labels, "no label")]
     if source.people:
         listed = read_people(source.people, table["person"])
-        table = _exclude(table, ~table["person"].isin(listed), "not in data.people")
+        rules.append((~table["person"].isin(listed), "not in data.people"))
     if source.max_motion is not None:
-        table = _exclude(table, table["motion"].isna(), "motion unknown, and data.max_motion is set")
-        table = _exclude(
-            table, table["motion"] >= source.max_motion, f"motion of {source.max_motion} mm or more"
-        )
-    return table
+        rules.append((table["motion"].isna(), "motion unknown, and data.max_motion is set"))
+        rules.append((table["motion"] >= source.max_motion, f"motion of {source.max_motion} mm or more"))
+    return first_reason(table, rules)
 
 
 def damaged(table: pd.DataFrame, causes: Mapping[str, str]) -> pd.DataFrame:
     """`causes` is by scan."""
     reasons = table["scan"].map({scan: f"damaged file: {cause}" for scan, cause in causes.items()})
-    return _exclude(table, reasons.notna(), reasons)
+    return first_reason(table, [(reasons.notna(), reasons)])
 
 
 def after_reading(table: pd.DataFrame, source: Source) -> pd.DataFrame:
+    rules: list[Rule] = []
     if source.frames is not None:
-        table = _exclude(
-            table, table["frames"].fillna(0) != source.frames, f"not {source.frames} frames long"
-        )
-    too_dead = table["dead_share"] > source.max_dead
-    return _merge_copies(_exclude(table, too_dead, f"more than {100 * source.max_dead:g}% of regions dead"))
-
-
-def _exclude(table: pd.DataFrame, which: pd.Series, reason: str | pd.Series) -> pd.DataFrame:
-    return table.assign(reason=table["reason"].mask(which & (table["reason"] == ""), reason))
+        rules.append((table["frames"].fillna(0) != source.frames, f"not {source.frames} frames long"))
+    rules.append(
+        (table["dead_share"] > source.max_dead, f"more than {100 * source.max_dead:g}% of regions dead")
+    )
+    return _merge_copies(first_reason(table, rules))
 
 
 def _merge_copies(table: pd.DataFrame) -> pd.DataFrame:
@@ -60,12 +66,12 @@ def _merge_copies(table: pd.DataFrame) -> pd.DataFrame:
         first_id |= dict.fromkeys(ids, min(ids))
     merged = table["person"].map(find)
     conflict = table.groupby(merged)["label"].transform("nunique") > 1
-    table = _exclude(table, conflict, "shares a series with a person who has another label")
+    table = first_reason(table, [(conflict, "shares a series with a person who has another label")])
     original = (
         read.sort_values(["person", "scan"]).groupby("digest")["scan"].transform("first").reindex(table.index)
     )
     copies = original.notna() & (original != table["scan"])
-    table = _exclude(table, copies, "same series as " + original.fillna("").astype(str))
+    table = first_reason(table, [(copies, "same series as " + original.fillna("").astype(str))])
     return table.assign(
         listed_as=table["person"], person=merged.where(table["reason"] == "", table["person"])
     )

@@ -17,7 +17,7 @@ from fmri_cli.data.source import Listing, Source
 
 def load_cohort(source: Source, cache: Cache, progress: Progress, *, need_labels: bool = True) -> Cohort:
     """Without `need_labels`, unlabelled scans are kept, and there may be any number of classes."""
-    listing = source.listing(progress)
+    listing = source.with_cache(cache).listing(progress)
     table = listing.scans.reset_index(drop=True)
     _check_listing(table, listing.where or source.name)
     if need_labels:

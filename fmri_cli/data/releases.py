@@ -4,7 +4,7 @@ import functools
 import json
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -18,6 +18,7 @@ from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.hashing import digest
 from fmri_cli.core.progress import Progress
 from fmri_cli.data.atlases import download_atlas, known_regions, standard_atlas
+from fmri_cli.data.exclusions import damaged
 from fmri_cli.data.series import DamagedFile, stamp
 from fmri_cli.data.source import Source
 
@@ -79,21 +80,12 @@ class Release(Source):
                 f"{len(lines)} of the motion files cannot be used. Get them again, or leave their scans out "
                 "with data.damaged=exclude.\n  " + some(lines, 1000, "\n  ")
             )
-        reasons = scans["scan"].map({scan: f"damaged file: {cause}" for scan, (_, cause) in causes.items()})
-        return scans.assign(reason=scans["reason"].mask(bad, reasons))
+        return damaged(scans, {scan: cause for scan, (_, cause) in causes.items()})
 
 
 @functools.cache
 def _code_version() -> str:
     return digest(*(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
-
-
-def first_reason(scans: pd.DataFrame, rules: Sequence[tuple[Any, str]]) -> pd.DataFrame:
-    """Give each scan that has no `reason` that of the first rule which holds for it."""
-    reasons = scans["reason"] if "reason" in scans else pd.Series("", scans.index, dtype=object)
-    for which, reason in rules:
-        reasons = reasons.mask(which & (reasons == ""), reason)
-    return scans.assign(reason=reasons)
 
 
 def walk(*folders: Path) -> Iterator[tuple[Path, list[str]]]:

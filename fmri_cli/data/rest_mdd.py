@@ -20,7 +20,8 @@ from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import UserPath
 from fmri_cli.data import exclusions
 from fmri_cli.data.binary_series import parse_binary
-from fmri_cli.data.releases import OneOrMore, Release, first_reason, walk
+from fmri_cli.data.exclusions import first_reason
+from fmri_cli.data.releases import OneOrMore, Release, walk
 from fmri_cli.data.series import DamagedFile, Download, cached
 from fmri_cli.data.sheets import read_sheet
 from fmri_cli.data.source import Listing

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from fmri_cli.core.cache import Cache
 from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import Seed, Settings, UserPath
 from fmri_cli.data.series import Origin
@@ -53,6 +54,10 @@ class Source(Settings, ABC):
 
     @abstractmethod
     def listing(self, progress: Progress) -> Listing: ...
+
+    def with_cache(self, cache: Cache) -> "Source":
+        """This source, keeping whatever is slow to list in `cache`."""
+        return self
 
     def fetch_extras(self, progress: Progress) -> None:
         """Download what a run can do without and so never waits for, such as the regions' names."""

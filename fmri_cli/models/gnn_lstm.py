@@ -40,7 +40,7 @@ class GraphCell(nn.Module):
         return o.sigmoid() * tanh(memory), memory
 
 
-def last_states(cell: GraphCell, skip: int, convolved: Tensor, graph: Tensor) -> Tensor:
+def last_states(cell: nn.Module, skip: int, convolved: Tensor, graph: Tensor) -> Tensor:
     """The skip recurrence, from `G(X)` `(W, B, N, d)` and `Â` `(W, B, N, N)` to the last p states.
 
     Step t reads step t - p. That makes p independent chains, which advance together.

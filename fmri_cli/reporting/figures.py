@@ -14,7 +14,7 @@ from fmri_cli.reporting.results import Results
 
 # Okabe and Ito's colours, which stay distinct with colour blindness.
 COLOURS = ("#0072B2", "#999999", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
-_STYLE: dict = {
+STYLE: dict = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -27,7 +27,7 @@ _STYLE: dict = {
 
 
 def write_figures(results: Results, folder: Path) -> None:
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         for name, draw in (("confusion", _confusion), ("roc", _roc), ("training", _training)):
             figure = draw(results)
             figure.suptitle(f"{results.model} on {results.data_title}", wrap=True)

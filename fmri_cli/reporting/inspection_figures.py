@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from fmri_cli.core.files import atomic
-from fmri_cli.reporting.figures import _STYLE, COLOURS
+from fmri_cli.reporting.figures import COLOURS, STYLE
 from fmri_cli.reporting.inspection import FIGURES, Inspection, region_title
 
 _MOST_SITES = 40
@@ -21,7 +21,7 @@ _NEUTRAL = "#555555"
 
 
 def write_figures(inspection: Inspection, folder: Path) -> None:
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         for name, draw in zip(FIGURES, (_sites, _exclusions, _dead_regions, _confounds), strict=True):
             figure, subject = draw(inspection)
             figure.suptitle(f"{inspection.title}: {subject}", wrap=True)

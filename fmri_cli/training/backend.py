@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import torch
 
@@ -48,8 +49,14 @@ def choose_precision(precision: str, device: torch.device) -> str:
     return "bf16" if native else "fp32"
 
 
-def can_compile(device: torch.device) -> bool:
-    return shutil.which("gcc" if device.type == "cuda" else "g++") is not None
+def can_compile() -> bool:
+    """Compiling for a GPU needs Triton, which needs a C compiler."""
+    return find_spec("triton") is not None and shutil.which("gcc") is not None
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Only torch's own GPU allocator has a class for it. The driver, cuBLAS and the CPU have words."""
+    return any(words in str(error) for words in ("out of memory", "ALLOC_FAILED", "can't allocate memory"))
 
 
 def describe(device: torch.device) -> str:

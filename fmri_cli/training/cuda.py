@@ -11,10 +11,10 @@ import torch
 from fmri_cli.core.progress import Advance
 from fmri_cli.features.scans import ScanInputs
 from fmri_cli.training import loop
-from fmri_cli.training.backend import Action, Backend
+from fmri_cli.training.backend import Action, Backend, is_out_of_memory
 from fmri_cli.training.job import Fit, Job, Pause
 
-MAX_SIDE_BY_SIDE = 16  # more do not raise the throughput, and would finish no sooner
+MAX_SIDE_BY_SIDE = 16  # of the 32 streams that torch has
 _WARM_UP_CALLS = 2
 
 
@@ -26,6 +26,8 @@ class GraphBackend(Backend):
             action()
         undo()
         torch.cuda.set_rng_state(random_state)
+        if torch.cuda.mem_get_info()[0] < torch.cuda.memory_reserved() - torch.cuda.memory_allocated():
+            torch.cuda.empty_cache()  # the graph needs as much again as the warm-up, in a pool of its own
         # Not `torch.cuda.graph`, which would wait for every other fit and empty the allocator's cache.
         graph = torch.cuda.CUDAGraph()
         gc.disable()  # collecting a finished fit's graph would break this capture
@@ -80,8 +82,8 @@ def run(jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Adva
                     continue
                 try:
                     event = lane.resume()
-                except torch.OutOfMemoryError:
-                    if limit == 1:
+                except RuntimeError as error:
+                    if limit == 1 or not is_out_of_memory(error):
                         raise
                     event = None
                 if isinstance(event, Pause):
@@ -95,6 +97,7 @@ def run(jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Adva
                 else:  # it starts again when another has finished
                     queue.appendleft(lane.job)
                     limit = max(1, len(lanes))
+                if queue:  # a capture cannot reclaim what an ended fit has left in the allocator's cache
                     gc.collect()
                     torch.cuda.empty_cache()
 

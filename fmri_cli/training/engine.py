@@ -16,14 +16,15 @@ from fmri_cli.features.inputs import GRAPHS, compute_inputs
 from fmri_cli.features.scans import ScanInputs
 from fmri_cli.models.base import Shapes
 from fmri_cli.training import cpu, cuda
-from fmri_cli.training.backend import Backend, can_compile, choose_precision
+from fmri_cli.training.backend import Backend, can_compile, choose_precision, is_out_of_memory
 from fmri_cli.training.identity import recipe_identity
 from fmri_cli.training.job import Fit, Job
 from fmri_cli.training.recipe import Recipe
 from fmri_cli.training.store import fit_path, load_fit, save_fit
 
 # Input values that a repeat's training must be able to read before compiling repays its own time.
-_COMPILE_FROM = {"cuda": 3e11, "cpu": float("inf")}
+# On the CPU, whose time goes into matrix products, it never has.
+_COMPILE_FROM = 3e11
 
 
 @dataclass(frozen=True)
@@ -100,10 +101,14 @@ class Engine:
             inputs = self.inputs(recipe, cohort)
             with self.progress.task(f"Fitting {recipe.name}", len(jobs)) as advance:
                 yield from self.run(jobs, inputs, folds, advance)
-        except torch.OutOfMemoryError:
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            if self.device.type == "cpu":
+                raise MemoryError from None
             raise UserError(
                 f"The GPU's memory does not hold {recipe.name}'s inputs and one fit. "
-                "Free the GPU, lower train.batch_size, or use device=cpu."
+                "Free the GPU, lower train.batch_size, or use device=cpu. Finished fits are kept."
             ) from None
 
     def _compiles(self, recipe: Recipe, inputs: ScanInputs, folds: int) -> bool:
@@ -111,4 +116,4 @@ class Engine:
         if recipe.train.compile != "auto":
             return recipe.train.compile
         work = folds * recipe.train.epochs * sum(values.numel() for values in inputs.tensors.values())
-        return work > _COMPILE_FROM[self.device.type] and can_compile(self.device)
+        return self.device.type == "cuda" and work > _COMPILE_FROM and can_compile()
