@@ -56,7 +56,6 @@ train:
   lr_factor: 1.0
   lr_every: 20
   weight_decay: 0.01
-  label_smoothing: 0.0
   precision: auto
   compile: auto
 

@@ -10,10 +10,11 @@ from torch_geometric.utils import dense_to_sparse
 
 from benchmarks.usual_gnn_lstm import UsualGnnLstm, to_sample
 from fmri_cli.features.graphs import Graph, gcn_normalise
+from fmri_cli.features.scans import ScanInputs, TrainingScans
 from fmri_cli.models.base import Shapes
 from fmri_cli.models.gnn_lstm import DGPool, GnnLstm
 from fmri_cli.models.layers import Dropout, GraphConv, tanh
-from fmri_cli.models.linear import calibrate, ridge_path
+from fmri_cli.models.linear import Linear, calibrate, ridge_path, spectrum_of_gram, spectrum_of_rows
 from fmri_cli.training import loop
 from fmri_cli.training.job import Job
 from fmri_cli.training.network import split_output
@@ -111,10 +112,11 @@ def test_tanh_is_torchs():
 
 
 @pytest.mark.parametrize("features", [5, 80])
-def test_ridge_path_matches_scikit_learn(features):
+@pytest.mark.parametrize("spectrum", [spectrum_of_rows, lambda rows: spectrum_of_gram(rows @ rows.T)])
+def test_ridge_path_matches_scikit_learn(features, spectrum):
     random = np.random.default_rng(0)
     values, targets = random.normal(3, 2, (30, features)), np.eye(3)[random.integers(3, size=30)]
-    duals, left_out = ridge_path(torch.tensor(values @ values.T), torch.tensor(targets), [0.01, 2.0])
+    duals, left_out = ridge_path(*spectrum(torch.tensor(values)), torch.tensor(targets), [0.01, 2.0])
     for index, alpha in enumerate(values.var(0).sum() * np.array([0.01, 2.0])):
         np.testing.assert_allclose(
             duals[index].T.numpy() @ values, Ridge(alpha).fit(values, targets).coef_, atol=1e-8
@@ -123,6 +125,14 @@ def test_ridge_path_matches_scikit_learn(features):
         np.testing.assert_allclose(
             (left_out[index].numpy() - targets) ** 2, search.cv_results_[..., 0], atol=1e-8
         )
+
+
+@pytest.mark.parametrize("features", [3, 300])
+def test_people_who_are_all_alike_get_the_class_shares(features):
+    inputs, rows = ScanInputs({"edges": torch.rand(features).expand(20, -1)}), torch.arange(20)
+    model = Linear(Shapes(2, {"edges": (features,)}), (0.001, 1))
+    model.fit(TrainingScans(inputs, rows, rows), (rows < 5).long())
+    np.testing.assert_allclose(model(edges=torch.rand(4, features)).softmax(1)[:, 1], 0.25, atol=0.02)
 
 
 def test_calibration_recovers_the_true_odds_and_never_reverses_them():

@@ -24,7 +24,7 @@ features:
 
 train:
   epochs: 30
-  patience: 10
+  patience: 5
   batch_size: 16
   lr: 1e-3
   lr_factor: 0.4

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import torch
 
-from fmri_cli.core.parallel import thread_map
+from fmri_cli.core.parallel import cores, thread_map
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -23,9 +23,14 @@ def torch_threads(count: int) -> Iterator[None]:
 
 
 def spread(
-    function: Callable[[T], R], items: Iterable[T], device: torch.device, *, ordered: bool = True
+    function: Callable[[T], R],
+    items: Iterable[T],
+    device: torch.device,
+    *,
+    ordered: bool = True,
+    most: int | None = None,
 ) -> Iterator[R]:
-    """Map over pieces of work: in turn on a GPU, one piece per core on the CPU.
+    """Map over pieces of work: in turn on a GPU, one piece per core (but at `most` so many) on the CPU.
 
     Each piece runs on one thread. That is faster than threads inside each small operation, and makes the
     result the same to the last bit on any number of cores.
@@ -34,7 +39,13 @@ def spread(
         yield from map(function, items)
         return
     with torch_threads(1):
-        yield from thread_map(function, items, ordered=ordered, initializer=lambda: torch.set_num_threads(1))
+        yield from thread_map(
+            function,
+            items,
+            threads=min(cores(), most or cores()),
+            ordered=ordered,
+            initializer=lambda: torch.set_num_threads(1),
+        )
 
 
 def piece_size(values_per_item: int, device: torch.device) -> int:

@@ -27,7 +27,7 @@ def per_scan(scans: pd.DataFrame, columns: Sequence[str]) -> Tensor:
         is_category = column in _ALWAYS_CATEGORIES or len(words) > values.count() / 2
         if is_category and column not in _ALWAYS_CATEGORIES and values.nunique() > max(10, len(values) / 4):
             raise UserError(
-                f"The column {column} is neither numbers nor a few categories: {some(map(repr, words.unique()))}."
+                f"The column {column} is neither numbers nor a few categories: {some(words.unique())}."
             )
         if is_category:
             numbers = values.map(

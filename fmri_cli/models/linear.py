@@ -38,8 +38,14 @@ class Linear(Estimator):
         targets = nn.functional.one_hot(train.labels_of_people(labels), len(self.bias)).double()
         people = len(targets)
         share = train.weights * people  # a person is the mean of their scans
-        gram = _sum_by_person(_sum_by_person(train.gram(name), share, train.people).T, share, train.people)
-        duals, left_out = ridge_path(gram, targets, self.penalties)
+        if self.weight.shape[1] < people:
+            spectrum = spectrum_of_rows(
+                _sum_by_person(train.take(name).flatten(1).double(), share, train.people)
+            )
+        else:
+            by_scan = _sum_by_person(train.gram(name), share, train.people)
+            spectrum = spectrum_of_gram(_sum_by_person(by_scan.T, share, train.people))
+        duals, left_out = ridge_path(*spectrum, targets, self.penalties)
         others_mean = (targets.sum(0) - targets) / (people - 1)
         errors = (left_out - targets).square().sum(-1).mean(-1)
         best = int(errors.argmin())
@@ -65,24 +71,41 @@ class Demographics(Linear):
 
 
 def _sum_by_person(matrix: Tensor, share: Tensor, people: Tensor) -> Tensor:
-    return share.new_zeros(int(people.max()) + 1, matrix.shape[1]).index_add_(
-        0, people, matrix * share[:, None]
-    )
+    sums = matrix.new_zeros(int(people.max()) + 1, matrix.shape[1])
+    return sums.index_add_(0, people, matrix * share.to(matrix.dtype).unsqueeze(1))
 
 
-def ridge_path(gram: Tensor, targets: Tensor, penalties: list[float]) -> tuple[Tensor, Tensor]:
+def spectrum_of_gram(gram: Tensor) -> tuple[Tensor, Tensor]:
+    """The eigenvalues and eigenvectors of the people's centred Gram matrix. Overwrites `gram`."""
+    rounding = 1e-6 * gram.diagonal().mean()  # identical people leave only this, and it is no signal
+    gram -= gram.mean(0)
+    gram -= gram.mean(1, keepdim=True)
+    values, vectors = torch.linalg.eigh(gram)
+    return values * (values.mean() > rounding), vectors
+
+
+def spectrum_of_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The same from `(people, features)`, without its zero eigenvalues: quicker for few features."""
+    vectors, singular_values, _ = torch.linalg.svd(rows - rows.mean(0), full_matrices=False)
+    return singular_values.square(), vectors
+
+
+def ridge_path(
+    values: Tensor, vectors: Tensor, targets: Tensor, penalties: list[float]
+) -> tuple[Tensor, Tensor]:
     """Dual weights and leave-one-out predictions, each `(penalties, people, classes)`. Intercept is free."""
-    centred = gram - gram.mean(0)
-    centred -= centred.mean(1, keepdim=True)
-    unit = centred.diagonal().mean()
-    # Identical people leave only rounding errors here, which must not be scaled up into a signal.
-    unit = torch.maximum(unit, 1e-5 * gram.diagonal().mean()).clamp_min(1e-30)
-    values, vectors = torch.linalg.eigh(centred)
-    ridges = unit * gram.new_tensor(penalties).unsqueeze(1)
-    inverse = 1 / (values.clamp_min(0) + ridges)
-    duals = vectors @ (inverse.unsqueeze(-1) * (vectors.T @ (targets - targets.mean(0))))
-    diagonal = inverse @ vectors.square_().T - 1 / (len(gram) * ridges)
-    return duals, targets - duals / diagonal.unsqueeze(-1)
+    people, values = len(targets), values.clamp_min(0)
+    ridges = values.sum() / people * values.new_tensor(penalties).unsqueeze(1)
+    inverse = torch.where(values > 1e-9 * values.max(), 1 / (values + ridges), 0)
+    centred = targets - targets.mean(0)
+    coordinates = vectors.T @ centred.to(vectors.dtype)
+    duals, fitted = (
+        torch.einsum("pv,lvc->lpc", vectors, gains.unsqueeze(-1) * coordinates)
+        for gains in (inverse, inverse * values)
+    )
+    leverage = ((inverse * values) @ vectors.square().T).double() + 1 / people
+    left_out = targets - (centred - fitted) / (1 - leverage).clamp_min(1e-9).unsqueeze(-1)
+    return duals.double() - duals.double().mean(1, keepdim=True), left_out
 
 
 def calibrate(scores: Tensor, targets: Tensor) -> tuple[float, Tensor]:

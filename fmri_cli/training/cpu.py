@@ -24,6 +24,7 @@ from fmri_cli.training.backend import Backend
 from fmri_cli.training.job import Fit, Job, Pause
 
 _POLL_SECONDS = 0.2
+_GRAM_ENTRIES_AT_ONCE = 250_000_000  # decomposing takes about 24 bytes for each
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -41,7 +42,10 @@ def run_estimators(
     jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Advance
 ) -> Iterator[Fit]:
     """Estimators draw no random numbers and share a Gram matrix, so threads suit them."""
-    for fit in spread(lambda job: complete(job, inputs, backend, id), jobs, backend.device, ordered=False):
+    most = max(1, _GRAM_ENTRIES_AT_ONCE // len(jobs[0].train.rows) ** 2)
+    for fit in spread(
+        lambda job: complete(job, inputs, backend, id), jobs, backend.device, ordered=False, most=most
+    ):
         advance(1)
         yield fit
 

@@ -43,7 +43,6 @@ class Network:
     def __init__(self, model: nn.Module, feed: Feed, job: Job, backend: Backend) -> None:
         settings, device, scans = job.recipe.train, backend.device, len(job.train.rows)
         self.model, self._feed, self._backend = model, feed, backend
-        self._label_smoothing = settings.label_smoothing
         self.lr = torch.tensor(settings.lr, device=device)
         self._optimizer = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[settings.optimizer](
             model.parameters(),
@@ -100,9 +99,7 @@ class Network:
         batch = self._feed.batch(self._rows[at])
         with self._backend.autocast():
             logits, extra_loss = split_output(self.model(**batch))
-        losses = nn.functional.cross_entropy(
-            logits.float(), self._labels[at], reduction="none", label_smoothing=self._label_smoothing
-        )
+        losses = nn.functional.cross_entropy(logits.float(), self._labels[at], reduction="none")
         loss = ((losses + extra_loss) * self._weights[at]).sum()
         loss.backward()
         self._optimizer.step()

@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, create
 from torch import nn
 
 from fmri_cli.core.errors import UserError
-from fmri_cli.core.settings import Rate, Settings, Share, parse
+from fmri_cli.core.settings import Settings, Share, parse
 from fmri_cli.features.correction import Correction
 from fmri_cli.features.inputs import INPUTS, Features
 from fmri_cli.features.scans import Batch
@@ -27,7 +27,6 @@ class Training(Settings):
     lr_factor: Share
     lr_every: PositiveInt
     weight_decay: NonNegativeFloat
-    label_smoothing: Rate
     precision: Literal["auto", "fp32", "bf16"]
     compile: Literal["auto"] | bool
 
