@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 from torch_geometric.loader import DataLoader
 
 from benchmarks import usual_gnn_lstm as usual
@@ -23,7 +24,10 @@ def step(bench, overrides=()):
     yield "usual PyG loop, fp32", f"{usual_ms:.1f} ms a step"
     inputs = engine.inputs(recipe, cohort)
     side_by_side = splits if gpu else splits[: cores()]
-    for compiled in (False, True):
+    if not gpu:
+        least = _products_alone(recipe, cohort, splits[0], inputs)
+        yield "limit: the model's matrix products alone", f"{least:.1f} ms a step: {usual_ms / least:.1f}x"
+    for compiled in (False, True) if gpu or bench.full else (False,):
         ms, start_up = our_step(
             recipe, cohort, side_by_side, engine, inputs, compiled, epochs=10 if gpu else 2
         )
@@ -45,6 +49,18 @@ def our_step(recipe, cohort, splits, engine, inputs, compiled, epochs):
     first, short, long = seconds(1), seconds(1), seconds(1 + epochs)
     steps = sum(math.ceil(len(cohort.rows(s.train + s.validation)) / recipe.train.batch_size) for s in splits)
     return 1000 * (long - short) / (epochs * steps), max(first - short, 0)
+
+
+def _products_alone(recipe, cohort, split, inputs):
+    """Milliseconds for a step's multiplications (the LSTM's left out), at the fp32 rate of large products."""
+    job = Job.of(recipe, cohort, split)
+    feed, _ = loop.fit_transforms(job, inputs)
+    model, _ = loop.build_model(job, feed)
+    with FlopCounterMode(display=False) as counter:
+        model(**feed.batch(feed.tensor(job.train.rows[: recipe.train.batch_size])))[0].sum().backward()
+    square = torch.rand(2048, 2048)
+    rate = 2 * len(square) ** 3 / min(timed(lambda: square @ square)[0] for _ in range(5))
+    return 1000 * counter.get_total_flops() / rate
 
 
 def _usual_step(recipe, cohort, split, engine, steps):
