@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
-# Which torch to install, for example TORCH='torch --index-url https://download.pytorch.org/whl/cpu'
-TORCH ?= torch
+# Any torch from 2.11 on will do, for example TORCH='torch --index-url https://download.pytorch.org/whl/cpu'
+TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 

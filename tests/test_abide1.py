@@ -138,6 +138,11 @@ def test_a_failed_download_stops_the_run_and_leaves_no_part(fault, serve):
     assert found == {remote.path(person).name for person in remote.ids} - {name}
 
 
+def test_offline_with_nothing_it_names_the_table_and_the_series():
+    with pytest.raises(UserError, match=r"(?s)-> \S+/ABIDE_pcp/Phenotypic.*filt_noglobal/<FILE_ID>_rois_aal"):
+        cohort_of(*ABIDE)
+
+
 def test_offline_it_says_what_to_get_and_where_to_put_it(monkeypatch):
     data = FakeAbide(people=60)
     shutil.rmtree(data.path("50001").parent)

@@ -111,14 +111,16 @@ def test_a_column_of_numbers_with_a_stray_word_is_refused():
     ("overrides", "message"),
     [
         (["confounds=[label]"], "gives the diagnosis away"),
-        (["confounds=[DX_GROUP]"], "gives the diagnosis away"),
-        (["harmonize=combat", "harmonize.preserve=[DX_GROUP]"], "gives the diagnosis away"),
+        (["confounds=[EYE_STATUS_AT_SCAN]"], "gives the diagnosis away"),
+        (["harmonize=combat", "harmonize.preserve=[EYE_STATUS_AT_SCAN]"], "gives the diagnosis away"),
         (["harmonize=combat", "harmonize.preserve=[site]"], "cannot hold site"),
         (["confounds=[height]"], "height is not a column"),
     ],
 )
 def test_columns_that_cannot_be_used_are_refused(overrides, message):
-    FakeAbide()
+    data = FakeAbide()
+    data.table["EYE_STATUS_AT_SCAN"] = data.table["DX_GROUP"]
+    data.save_table()
     with pytest.raises(UserError, match=message):
         run(*ABIDE, *QUICK, "model=linear", *overrides)
 

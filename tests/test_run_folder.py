@@ -113,10 +113,10 @@ class TestIdentity:
         }
 
     def test_a_folder_with_another_run_or_other_files_is_refused(self):
-        before = stamps(run(*SMALL, *LINEAR, "out=taken"))
+        before = stamps(run(*SMALL, *LINEAR, "out=2024"))
         with pytest.raises(UserError, match="holds a different run"):
-            run(*SMALL, *LINEAR, "out=taken", "cv.seed=1")
-        assert stamps(Path("taken")) == before
+            run(*SMALL, *LINEAR, "out=2024", "cv.seed=1")
+        assert stamps(Path("2024")) == before
         Path("mine").mkdir()
         Path("mine/metrics.csv").write_text("precious")
         with pytest.raises(UserError, match=r"metrics\.csv"):

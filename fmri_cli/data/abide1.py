@@ -55,7 +55,13 @@ class Abide1(Abide):
 
     def listing(self, progress: Progress) -> Listing:
         path = self.root / "ABIDE_pcp" / PHENOTYPES
-        table = self.people_in(path, f"{self.url.rstrip('/')}/{PHENOTYPES}", "data.url", progress)
+        try:
+            table = self.people_in(path, f"{self.url.rstrip('/')}/{PHENOTYPES}", "data.url", progress)
+        except UserError as error:
+            wanted = [self._file("<FILE_ID>", atlas) for atlas in self.atlas]
+            places = "".join(f"\n  {file.url}\n    -> {file.path}" for file in wanted)
+            series = f"\nThe series are needed too, for each FILE_ID in that table:{places}"
+            raise UserError(f"{error}{series * (not path.exists())}") from None
         files = table.pop("file")
         # The id becomes a file name, so it must not be able to name another folder.
         if not files.str.fullmatch(r"\w+", na=False).all():
@@ -103,7 +109,12 @@ def _read_phenotypes(path: Path, content: bytes | None = None) -> dict[str, list
         "age": sheet.numbers("AGE_AT_SCAN", missing=_MISSING),
         "sex": sheet.sexes("SEX", codes={"1": "male", "2": "female"} | dict.fromkeys(_MISSING)),
         "motion": sheet.numbers("func_mean_fd", missing=_MISSING),
-        "iq": sheet.numbers("FIQ", missing=_MISSING),
+        # For `confounds` and `cv.group`. The symptom scores are left out: they give the diagnosis away.
+        **{name: sheet.numbers(name, missing=_MISSING) for name in ("FIQ", "VIQ", "PIQ")},
+        **{
+            name: sheet.words(name, missing=_MISSING)
+            for name in ("EYE_STATUS_AT_SCAN", "HANDEDNESS_CATEGORY")
+        },
         "file": sheet.text("FILE_ID"),
     }
     return pd.DataFrame(columns).to_dict("list")

@@ -73,7 +73,7 @@ def run(jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Adva
     lanes: list[_Lane] = []
     streams = [torch.cuda.Stream(backend.device) for _ in range(MAX_SIDE_BY_SIDE)]
     limit = len(streams)
-    with _session(backend.device):
+    with _on_device(backend.device):
         while queue or lanes:
             if queue and len(lanes) < limit:  # one more each round: the first work while the next is captured
                 lanes.append(_Lane(queue.popleft(), inputs, backend, streams.pop()))
@@ -103,7 +103,7 @@ def run(jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Adva
 
 
 @contextmanager
-def _session(device: torch.device) -> Iterator[None]:
+def _on_device(device: torch.device) -> Iterator[None]:
     torch.cuda.synchronize(device)  # the inputs were made on another stream
     with torch.cuda.device(device), torch.cuda.stream(torch.cuda.current_stream(device)):
         yield

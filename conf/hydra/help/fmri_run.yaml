@@ -12,7 +12,8 @@ template: |-
     fmri-run                                    a simulated cohort; downloads nothing
     fmri-run model=gnn_lstm data=abide1
     fmri-run model=linear data=abide1 connectivity=tangent cv=site
-    fmri-run data=abide1 data.shuffle_labels=true
+    fmri-run action=inspect data=table data.path=participants.csv
+    fmri-run model=linear data=table data.path=participants.csv confounds=[age,sex]
     fmri-run -m model=gnn_lstm data=abide1 train.lr=1e-3,3e-4 seed=0,1,2
 
   Add --cfg job to a command to list its keys and their values. --hydra-help lists Hydra's flags.
