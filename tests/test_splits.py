@@ -103,8 +103,12 @@ def test_saved_splits_are_reused_and_checked(tmp_path):
     write_csv(path, table)
     assert "'=1+1" in path.read_text()
     assert reuse.split(people) == splits
-    with pytest.raises(UserError, match="another cohort"):
-        reuse.split(people.iloc[1:])
+    for other in (people.iloc[1:], pd.concat([people, people.iloc[:1].set_axis(["new"])])):
+        with pytest.raises(UserError, match="another cohort"):
+            reuse.split(other)
+    resaved = table.assign(person=table["person"].str.replace("^00", "", regex=True))  # as a spreadsheet does
+    resaved.to_csv(path, sep=";", index=False, encoding="utf-8-sig", lineterminator="\r\n")
+    assert reuse.split(people) == splits
     write_csv(path, pd.concat([table, table.iloc[:1].assign(role="test")]))
     with pytest.raises(UserError, match="twice"):
         reuse.split(people)

@@ -18,11 +18,11 @@ def read_people(path: Path, known: Iterable[str], key: str = "data.people") -> s
             ids = [name for cell in cells for name in ([cell] if cell in known else cell.split())]
     except UserError as error:
         raise UserError(f"{key}: {error}") from None
-    return match_ids(ids, known, f"{key}: {path}")
+    return set(match_ids(ids, known, f"{key}: {path}").values())
 
 
-def match_ids(ids: Iterable[str], known: Iterable[str], where: str) -> set[str]:
-    """Match exactly, else as `plain_id` does."""
+def match_ids(ids: Iterable[str], known: Iterable[str], where: str) -> dict[str, str]:
+    """Each id as the source spells it. Matches exactly, else as `plain_id` does."""
     exact = set(known)
     alike: dict[str, list[str]] = {}
     for person in exact:
@@ -30,7 +30,7 @@ def match_ids(ids: Iterable[str], known: Iterable[str], where: str) -> set[str]:
     matches = {name: [name] if name in exact else alike.get(plain_id(name), []) for name in ids}
     if unknown := [name for name, found in matches.items() if len(found) != 1]:
         raise UserError(f"{where} names people that the dataset does not have: {some(unknown)}.")
-    return {found[0] for found in matches.values()}
+    return {name: found[0] for name, found in matches.items()}
 
 
 def plain_id(person: str) -> str:

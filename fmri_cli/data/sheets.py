@@ -135,6 +135,7 @@ def read_sheet(
     content: bytes | None = None,
     worksheet: str | None = None,
     encodings: tuple[str, ...] = ENCODINGS,
+    most_rows: int = MAX_SCANS,
 ) -> Sheet:
     """The table under the row that holds most of `headings`. Titles, blank rows and `#` notes are skipped.
 
@@ -160,7 +161,7 @@ def read_sheet(
     if is_workbook and len(alike := [n for n in headers if fit(headers[n]) == fit(headers[best])]) > 1:
         raise UserError(f"{path} has several worksheets that fit: {some(alike)}. Choose one, or keep one.")
     start, header = headers[best]
-    rows = [row for row in tops[best] if row[0] > start] + _all(path, readings[best])
+    rows = [row for row in tops[best] if row[0] > start] + _all(path, readings[best], most_rows)
     rows = [row for row in rows if not re.match(r"#(\s|$)", row[1][0]) and row[1] != header]
     if is_workbook:
         return Sheet(str(path), _table(path, header, rows))
@@ -259,13 +260,13 @@ def _top(rows: Iterator[Row]) -> list[Row]:
         return []
 
 
-def _all(path: Path, rows: Iterable[Row]) -> list[Row]:
+def _all(path: Path, rows: Iterable[Row], most: int = MAX_SCANS) -> list[Row]:
     try:
-        found = list(islice(_filled(rows), MAX_SCANS + _TITLE_ROWS + 1))
+        found = list(islice(_filled(rows), most + _TITLE_ROWS + 1))
     except csv.Error as error:
         raise UserError(f"{path} cannot be split into cells ({error}). Is a quote left open?") from None
-    if len(found) > MAX_SCANS + _TITLE_ROWS:
-        raise UserError(f"{path} has more than {MAX_SCANS:,} rows, which is the limit.")
+    if len(found) > most + _TITLE_ROWS:
+        raise UserError(f"{path} has more than {most:,} rows, which is the limit.")
     return found
 
 

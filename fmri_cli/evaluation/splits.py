@@ -15,8 +15,11 @@ from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.files import unescape
 from fmri_cli.core.settings import Rate, Seed, Settings, UserPath
 from fmri_cli.data.external import EXTERNAL
+from fmri_cli.data.people import match_ids
+from fmri_cli.data.sheets import read_sheet
 
 ROLES = ("train", "validation", "test")
+_MAX_SPLIT_ROWS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -178,18 +181,21 @@ def splits_table(splits: Sequence[Split]) -> pd.DataFrame:
 def _read_splits(path: Path, people: pd.DataFrame) -> list[Split]:
     path = path / "splits.csv" if path.is_dir() else path
     where = f"cv.splits: {path}"
-    types = {"repeat": "int64", "fold": "int64", "person": "str", "role": "str"}
+    sheet = read_sheet(path, ("repeat", "fold", "person", "role"), most_rows=_MAX_SPLIT_ROWS)
+    table = pd.DataFrame({name: sheet.ids(name) for name in ("person", "role")})
+    table["role"] = table["role"].str.lower()
+    sheet.refuse(table["role"], ~table["role"].isin(ROLES), f"must be one of {some(ROLES)}")
+    for name in ("repeat", "fold"):
+        table[name] = sheet.numbers(sheet.require(name))
+        sheet.refuse(sheet.text(name), (table[name] % 1 != 0) | (table[name] < 0), "must be a whole number")
+    ids = unescape(table[["person"]])["person"]
+    advice = "Use that run's data keys, or fix the cohort with data.people."
     try:
-        table = unescape(pd.read_csv(path, dtype=types, usecols=list(types), keep_default_na=False))
-    except ValueError as error:
-        raise UserError(f"{where} is not a run's splits.csv ({error}).") from None
-    if odd := sorted(set(table["role"]) - set(ROLES)):
-        raise UserError(f"{where} has roles other than {some(ROLES)}: {some(odd)}.")
-    if differing := sorted(set(table["person"]) ^ set(people.index)):
-        raise UserError(
-            f"{where} was made for another cohort. In only one of the two: {some(differing)}. "
-            "Use that run's data keys, or fix the cohort with data.people."
-        )
+        table["person"] = ids.map(match_ids(ids.unique(), people.index, where))
+    except UserError as error:
+        raise UserError(f"{error} It was made for another cohort. {advice}") from None
+    if absent := sorted(set(people.index) - set(table["person"])):
+        raise UserError(f"{where} was made for another cohort: it lacks {some(absent)}. {advice}")
     tested = table[table["role"] == "test"]
     twice = {
         *table.loc[table.duplicated(["repeat", "fold", "person"]), "person"],
