@@ -2,6 +2,9 @@
 
 import itertools
 import shutil
+import subprocess
+import sys
+import threading
 from dataclasses import replace
 from unittest.mock import MagicMock
 
@@ -11,6 +14,7 @@ import torch
 from torch import nn
 
 from fmri_cli.core.errors import UserError
+from fmri_cli.core.parallel import wait_until_safe_to_fork
 from fmri_cli.training import cpu, cuda, loop
 from fmri_cli.training.backend import Backend, choose_precision
 from fmri_cli.training.job import Job
@@ -204,3 +208,28 @@ def test_the_gpu_scheduler_runs_as_many_fits_as_memory_holds(room, monkeypatch):
     assert sorted(fit.split.fold for fit in cuda.run(jobs, inputs, CPU, progress.append)) == list(range(20))
     assert min(room, 10) <= max(peaks) <= min(room, cuda.MAX_SIDE_BY_SIDE)
     assert sum(progress) == pytest.approx(20)
+
+
+def test_no_fork_while_another_thread_is_alive():
+    release = threading.Event()
+    thread = threading.Thread(target=release.wait)
+    thread.start()
+    try:
+        assert not wait_until_safe_to_fork()
+    finally:
+        release.set()
+        thread.join()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks on Linux only")
+def test_no_fork_while_a_native_thread_is_at_work():
+    """Such as one that Python has joined, and that is still cleaning up."""
+    script = """
+import _thread, hashlib, time
+from fmri_cli.core.parallel import wait_until_safe_to_fork
+assert wait_until_safe_to_fork()
+_thread.start_new_thread(hashlib.pbkdf2_hmac, ("sha256", b"", b"", 10**9))
+time.sleep(0.5)
+assert not wait_until_safe_to_fork(0.1)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -1,8 +1,13 @@
-"""Threads, for work that releases the interpreter lock."""
+"""Threads, for work that releases the interpreter lock, and forking after them."""
 
+import sys
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
 import joblib
@@ -36,3 +41,24 @@ def thread_map(
         finished = True
     finally:
         pool.shutdown(wait=finished, cancel_futures=True)
+
+
+def wait_until_safe_to_fork(seconds: float = 2) -> bool:
+    """Whether this is Linux and, within that time, no other thread can be holding a library's lock.
+
+    A child would wait for that lock for ever. Joining threads is not enough: `join` returns before their
+    native clean-up, in which MKL locks its allocator.
+    """
+    if sys.platform != "linux" or threading.active_count() > 1:
+        return False
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(OSError):  # a thread ended while it was looked at
+            states = [
+                stat.read_bytes().rpartition(b")")[2].split()[0]
+                for stat in Path("/proc/self/task").glob("*/stat")
+            ]
+            if len(states) - states.count(b"S") == 1:  # all are asleep but this one
+                return True
+        time.sleep(0.001)
+    return False

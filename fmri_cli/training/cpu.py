@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from fmri_cli.core.errors import UserError
-from fmri_cli.core.parallel import cores
+from fmri_cli.core.parallel import cores, wait_until_safe_to_fork
 from fmri_cli.core.progress import Advance
 from fmri_cli.features.batching import spread, torch_threads
 from fmri_cli.features.scans import ScanInputs
@@ -103,10 +103,10 @@ class _Shared:
 def _run_in_processes(
     jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Advance, workers: int, threads: int
 ) -> Iterator[Fit]:
-    # A fork shares the inputs and the imports at no cost. OpenMP's and CUDA's threads do not survive one.
-    can_fork = sys.platform == "linux" and threads == 1 and not torch.cuda.is_available()
-    context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
     torch.optim.Adam([torch.zeros(1)])  # its first use imports for seconds: once here, not in every worker
+    # A fork shares the inputs and the imports at no cost. OpenMP's and CUDA's threads do not survive one.
+    can_fork = threads == 1 and not torch.cuda.is_available() and wait_until_safe_to_fork()
+    context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
     shared = _Shared(
         jobs, inputs.tensors, backend, threads, context.RawArray("d", len(jobs)), context.RawValue("b")
     )
