@@ -1,44 +1,48 @@
 """`model=linear` on the benchmark cohort: tangent space against nilearn and scikit-learn, and `log`."""
 
 import json
+import math
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 from benchmarks.harness import BENCHMARK_COHORT, timed
 from fmri_cli.core.files import write_json
+from fmri_cli.core.parallel import cores
 
 OVERRIDES = ["model=linear", *BENCHMARK_COHORT]
 
 
 def tangent(bench):
-    """Our whole command, from a cold cache, against the peer's fits alone on the same folds."""
+    """Our whole command, from a cold cache, against the peer's fits alone on the same folds.
+
+    The peer runs in two ways: as it comes, and with a fold on each core as `n_jobs=-1` gives it, which is
+    much faster. The first is timed on one fold; the second on one per core, or on all in the full benchmark.
+    """
     overrides = [*OVERRIDES, "connectivity=tangent", "baselines=[]"]
     ours = bench.command(overrides, bench.scratch / "tangent", "tangent-cache")
+    yield "fmri-run, cold cache", f"{ours.seconds:.1f} s; AUC {ours.score()}"
     _, cohort, splits, _ = bench.load(overrides)
-    timed_splits = splits if bench.full else splits[:1]
+    seconds = len(splits) * _peer_fold(cohort, splits[0], bench.scratch / "nilearn-alone.json")["seconds"]
+    yield (
+        "nilearn and scikit-learn as they come",
+        f"{seconds:.0f} s, extrapolated: {seconds / ours.seconds:.1f}x",
+    )
+
     folder = (bench.folder if bench.full else bench.scratch) / f"nilearn-{cohort.fingerprint[:10]}"
-    folds = [_peer_fold(cohort, split, folder / f"fold{split.fold}.json") for split in timed_splits]
-    peer_seconds = np.mean([fold["seconds"] for fold in folds]) * len(splits)
+    chosen = splits if bench.full else splits[: cores()]
+    folds = Parallel(cores())(delayed(_peer_fold)(cohort, s, folder / f"fold{s.fold}.json") for s in chosen)
+    seconds = np.mean([fold["seconds"] for fold in folds]) * math.ceil(len(splits) / cores())
+    how = ", extrapolated" * (len(chosen) < len(splits))
+    yield "the same, one fold per core", f"{seconds:.0f} s{how}: {seconds / ours.seconds:.1f}x"
     peer = pd.Series({person: p for fold in folds for person, p in fold["probabilities"].items()})
     own = pd.read_csv(ours.out / "predictions.csv", dtype={"person": str}).set_index("person").loc[peer.index]
-    people = "all folds" if bench.full else "the timed fold"
-    autism = own["label"] == "autism"
-    yield (
-        "nilearn and scikit-learn",
-        f"{peer_seconds:.0f} s" + " (extrapolated from one fold)" * (not bench.full),
-    )
-    yield (
-        "fmri-run, cold cache",
-        f"{ours.seconds:.1f} s: {peer_seconds / ours.seconds:.1f}x; AUC {ours.score()}",
-    )
-    yield (
-        f"AUC on {people}",
-        f"peer {roc_auc_score(autism, peer):.3f}, ours {roc_auc_score(autism, own['p_autism']):.3f}",
-    )
+    aucs = [roc_auc_score(own["label"] == "autism", scores) for scores in (peer, own["p_autism"])]
+    yield f"AUC on the peer's {len(chosen)} folds", "peer {:.3f}, ours {:.3f}".format(*aucs)
 
 
 def _peer_fold(cohort, split, path):

@@ -7,7 +7,8 @@ from fmri_cli.features import spd
 from fmri_cli.features.connectivity import live_pairs
 from fmri_cli.features.scans import TrainingScans
 
-TOLERANCE = 1e-7  # on the gradient's norm over the number of entries, as in nilearn
+# On the gradient's norm over the number of entries. nilearn's 1e-7 costs a pass for the fifth decimal.
+TOLERANCE = 3e-7
 MAX_PASSES = 30
 
 
