@@ -21,6 +21,7 @@ from fmri_cli.config import CONF, VERSION_BASE
 from fmri_cli.core.errors import UserError
 
 _RESUME = "Finished fits are kept, and the same command carries on from them."
+_EXPLAINED = (UserError, OSError, MemoryError, HydraException, OmegaConfBaseException)
 _FLAGS_WITH_VALUE = {"-c", "--cfg", "-p", "--package", "-cp", "--config-path", "-cn", "--config-name"}
 _FLAGS_WITH_VALUE |= {"-cd", "--config-dir", "-i", "--info", "-sc", "--shell-completion"}
 
@@ -30,9 +31,11 @@ def _dispatch(config: DictConfig) -> None:
     sweep = HydraConfig.get().mode == RunMode.MULTIRUN
     try:
         importlib.import_module(f"fmri_cli.actions.{config.action}").run(config, sweep=sweep)
-    except (UserError, OSError) as error:
-        if sweep:  # Hydra goes on, and at the end reports only the first job that failed
-            print(f"This job failed: {explain(error)}", file=sys.stderr)
+    except _EXPLAINED as error:
+        if not sweep:
+            _exit(1, f"Error: {explain(error)}")
+        # Hydra goes on, and at the end reports only the first job that failed.
+        print(f"This job failed: {explain(error)}", file=sys.stderr)
         raise
 
 
@@ -44,7 +47,7 @@ def main() -> None:
         _dispatch()
     except KeyboardInterrupt:
         _exit(130, f"Interrupted. {_RESUME}")
-    except (UserError, OSError, MemoryError, HydraException, OmegaConfBaseException) as error:
+    except _EXPLAINED as error:
         _exit(1, f"Error: {explain(error)}")
 
 

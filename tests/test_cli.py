@@ -60,6 +60,7 @@ def test_a_mistake_is_a_short_message(override, message):
     assert status == 1
     assert message in errors
     assert "Traceback" not in errors
+    assert errors.startswith("Error: ")
     assert len(errors) < 400
     assert not Path("outputs").exists()
 

@@ -113,6 +113,15 @@ def test_resampling_sites_sees_that_sites_differ():
     assert by_site["high"] - by_site["low"] > 3 * (by_person["high"] - by_person["low"])
 
 
+def test_sites_that_happen_to_agree_do_not_narrow_the_interval():
+    one = predictions_of(size=40, folds=1)
+    table = pd.concat(
+        [one.assign(site=site, fold=site, person=one["person"] + 40 * site) for site in range(3)]
+    )
+    by_site, by_person = (summarise(table, TWO, Uncertainty(unit, 0.5)) for unit in ("site", "person"))
+    pd.testing.assert_frame_equal(by_site, by_person)
+
+
 def test_the_kind_of_interval_follows_from_the_splits():
     sites = pd.Series({"a": 1, "b": 1, "c": 2, "d": 2})
 

@@ -59,7 +59,9 @@ def summarise(predictions: pd.DataFrame, classes: Sequence[str], uncertainty: Un
         margin = corrected_t_margin(per_fold, uncertainty.test_to_train)
         low, high = values - margin, values + margin
     else:
-        low, high = _bootstrap(predictions, classes, uncertainty.unit)
+        # A few sites may agree by chance, and no result is surer than its number of people allows.
+        bounds = np.array([_bootstrap(predictions, classes, unit) for unit in {uncertainty.unit, "person"}])
+        low, high = np.fmin.reduce(bounds[:, 0]), np.fmax.reduce(bounds[:, 1])
     return pd.DataFrame({"metric": METRICS, "value": values, "low": low.clip(0, 1), "high": high.clip(0, 1)})
 
 

@@ -55,14 +55,15 @@ class Terminal(Progress):
 
         with bars if live else nullcontext():
             yield advance
-        self.note(f"{title}: {total} done in {time.monotonic() - start:.1f} s")
+        count = total if round(done) == total else f"{done:.0f} of {total}"
+        self.note(f"{title}: {count} done in {time.monotonic() - start:.1f} s")
 
     def show_cohort(self, cohort: Cohort, title: str) -> None:
-        sizes = cohort.people["label"].value_counts()
+        sizes, sites = cohort.people["label"].value_counts(), cohort.people["site"].nunique()
         classes = ", ".join(f"{sizes[name]} {name}" for name in cohort.classes)
         self.note(
             f"{title}: {len(cohort.people)} people ({classes}), {len(cohort.scans)} scans, "
-            f"{cohort.people['site'].nunique()} sites."
+            f"{sites} site{'s' * (sites > 1)}."
         )
         reasons = cohort.listed.loc[~cohort.listed["included"], "reason"]
         for reason, count in (
