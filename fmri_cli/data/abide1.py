@@ -60,8 +60,8 @@ class Abide1(Abide):
         except UserError as error:
             wanted = [self._file("<FILE_ID>", atlas) for atlas in self.atlas]
             places = "".join(f"\n  {file.url}\n    -> {file.path}" for file in wanted)
-            series = f"\nThe series are needed too, for each FILE_ID in that table:{places}"
-            raise UserError(f"{error}{series * (not path.exists())}") from None
+            more = f"\nThe series are needed too, for each FILE_ID in that table:{places}"
+            raise UserError(f"{error}{more * (not path.exists())}") from None
         files = table.pop("file")
         # The id becomes a file name, so it must not be able to name another folder.
         if not files.str.fullmatch(r"\w+", na=False).all():
