@@ -11,6 +11,7 @@ from fmri_cli.core.errors import UserError
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
+ONE_OR_LIST = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 UserPath = Annotated[  # Hydra reads the folder 2024 as a number
     Path, BeforeValidator(lambda v: str(v) if type(v) is int else v), AfterValidator(Path.expanduser)
 ]

@@ -11,12 +11,13 @@ from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
-from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
+from pydantic import AfterValidator, Field, PrivateAttr
 
 from fmri_cli.core.cache import Arrays, Cache
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.hashing import digest
 from fmri_cli.core.progress import Progress
+from fmri_cli.core.settings import ONE_OR_LIST
 from fmri_cli.data.atlases import download_atlas, known_regions, standard_atlas
 from fmri_cli.data.exclusions import damaged
 from fmri_cli.data.series import DamagedFile, stamp
@@ -25,7 +26,7 @@ from fmri_cli.data.source import Source
 T = TypeVar("T")
 OneOrMore = Annotated[
     tuple[T, ...],
-    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+    ONE_OR_LIST,
     AfterValidator(lambda values: tuple(dict.fromkeys(values))),
     Field(min_length=1),
 ]

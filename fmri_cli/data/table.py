@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat
 
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.progress import Progress
-from fmri_cli.core.settings import Settings, UserPath
+from fmri_cli.core.settings import ONE_OR_LIST, Settings, UserPath
 from fmri_cli.data.atlases import IMAGE_ENDINGS, STANDARD, download_atlas, known_regions
 from fmri_cli.data.images import ImageKeys, ImageSeries, is_image, repetition_time
 from fmri_cli.data.labels import choose_classes
@@ -21,9 +21,7 @@ from fmri_cli.data.source import Listing, Rows, Source
 
 # Hydra reads `true` as a boolean, and a sheet's labels are text.
 Word = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, bool) else value)]
-Words = Annotated[
-    tuple[Word, ...], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
-]
+Words = Annotated[tuple[Word, ...], ONE_OR_LIST]
 ATLAS = "{atlas}"  # in a path, stands for each of `data.atlas`
 _USUAL = {
     "person": PERSON,

@@ -29,12 +29,15 @@ STYLE: dict = {
 def write_figures(results: Results, folder: Path) -> None:
     with matplotlib.rc_context(STYLE):
         for name, draw in (("confusion", _confusion), ("roc", _roc), ("training", _training)):
-            figure = draw(results)
-            figure.suptitle(f"{results.model} on {results.data_title}", wrap=True)
-            for suffix in ("png", "pdf"):
-                with atomic(folder / f"{name}.{suffix}") as file:
-                    figure.savefig(file, format=suffix, dpi=200)
-                figure.set_layout_engine("none")  # laid out once
+            save_figure(draw(results), f"{results.model} on {results.data_title}", folder, name)
+
+
+def save_figure(figure: Figure, title: str, folder: Path, name: str) -> None:
+    figure.suptitle(title, wrap=True)
+    for suffix in ("png", "pdf"):
+        with atomic(folder / f"{name}.{suffix}") as file:
+            figure.savefig(file, format=suffix, dpi=200)
+        figure.set_layout_engine("none")  # laid out once
 
 
 def _confusion(results: Results) -> Figure:

@@ -11,8 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from fmri_cli.core.files import atomic
-from fmri_cli.reporting.figures import COLOURS, STYLE
+from fmri_cli.reporting.figures import COLOURS, STYLE, save_figure
 from fmri_cli.reporting.inspection import FIGURES, Inspection, region_title
 
 _MOST_SITES = 40
@@ -24,11 +23,7 @@ def write_figures(inspection: Inspection, folder: Path) -> None:
     with matplotlib.rc_context(STYLE):
         for name, draw in zip(FIGURES, (_sites, _exclusions, _dead_regions, _confounds), strict=True):
             figure, subject = draw(inspection)
-            figure.suptitle(f"{inspection.title}: {subject}", wrap=True)
-            for suffix in ("png", "pdf"):
-                with atomic(folder / f"{name}.{suffix}") as file:
-                    figure.savefig(file, format=suffix, dpi=200)
-                figure.set_layout_engine("none")  # laid out once
+            save_figure(figure, f"{inspection.title}: {subject}", folder, name)
 
 
 def _colours(inspection: Inspection) -> dict[str, str]:
