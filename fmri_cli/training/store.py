@@ -1,31 +1,40 @@
 """Fits on disk: tensors as safetensors, the rest as JSON. The JSON is written last, and vouches for both."""
 
 import json
+import sys
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from pydantic_core import to_jsonable_python
 
+from fmri_cli.core.errors import UserError
 from fmri_cli.core.files import write_bytes, write_json
 from fmri_cli.core.hashing import digest
 from fmri_cli.evaluation.splits import ROLES, Split
 from fmri_cli.models.base import History, Shapes
+from fmri_cli.training.identity import model_files
 from fmri_cli.training.job import Fit
+from fmri_cli.training.recipe import Recipe
 
 FORMAT = 1
+REPAIR = "Copy the run's folder again, or repeat the command that made it: that makes only what is missing."
 
 
 def fit_path(folder: Path, split: Split) -> Path:
     return folder / f"repeat{split.repeat}-fold{split.fold}.json"
 
 
-def save_fit(folder: Path, fit: Fit, identity: str) -> None:
+def save_fit(folder: Path, fit: Fit, identity: str, recipe: Recipe | None = None) -> None:
     path = fit_path(folder, fit.split)
     tensors = safetensors.numpy.save(fit.state)
     record = {
         "format": FORMAT,
         "identity": identity,
+        "recipe": recipe and _describe(recipe),
         "seconds": fit.seconds,
         "shapes": asdict(fit.shapes),
         "history": asdict(fit.history),
@@ -39,12 +48,47 @@ def save_fit(folder: Path, fit: Fit, identity: str) -> None:
 def load_fit(path: Path, identity: str | None = None) -> Fit | None:
     """The fit at `path`, or None if it is missing, damaged, or not the one with this identity."""
     try:
-        record = json.loads(path.read_bytes())
-        tensors = path.with_suffix(".safetensors").read_bytes()
-        if record.pop("checksum") != digest(record, tensors) or identity not in (None, record["identity"]):
-            return None
-    except (FileNotFoundError, ValueError, KeyError):
+        fit, record = read_fit(path)
+    except UserError:
         return None
+    return fit if identity in (None, record["identity"]) else None
+
+
+def read_fit(path: Path) -> tuple[Fit, dict[str, Any]]:
+    """The fit at `path` and its whole record, or a message that says why they cannot be used."""
+    try:
+        record = json.loads(path.read_bytes())
+        check_format(record["format"], FORMAT, path)
+        tensors = path.with_suffix(".safetensors").read_bytes()
+        if record.pop("checksum") != digest(record, tensors):
+            raise ValueError
+    except FileNotFoundError as error:
+        raise UserError(f"{error.filename} is missing. {REPAIR}") from None
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"{path} or its .safetensors file is damaged. {REPAIR}") from None
+    return _fit(record, tensors), record
+
+
+def check_format(found: int, known: int, path: Path) -> None:
+    if found > known:
+        raise UserError(f"{path} has format {found}, and this fmri-run reads {known}. Upgrade fmri-run.")
+
+
+@cache
+def model_code(model: type) -> str:
+    """A hash of the model's own source files."""
+    files = model_files(sys.modules[model.__module__])
+    return digest(sorted(digest(path.read_bytes().replace(b"\r\n", b"\n")) for path in files))
+
+
+def _describe(recipe: Recipe) -> dict[str, Any]:
+    """Each fit has its own, since tuning may choose another in every fold."""
+    model = f"{recipe.model.__module__}:{recipe.model.__qualname__}"
+    values: dict[str, Any] = to_jsonable_python(vars(recipe) | {"model": model})
+    return values | {"code": model_code(recipe.model)}
+
+
+def _fit(record: dict[str, Any], tensors: bytes) -> Fit:
     split, shapes = record["split"], record["shapes"]
     return Fit(
         Split(split["repeat"], split["fold"], *(tuple(split[role]) for role in ROLES)),
