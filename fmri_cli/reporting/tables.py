@@ -1,0 +1,102 @@
+"""One table as CSV, Markdown and LaTeX. Whatever a cell holds stays text."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fmri_cli.core.files import write_bytes, write_csv
+
+_ROWS_ON_A_PAGE = 40
+_LATEX = str.maketrans(
+    {
+        **{mark: rf"\{mark}" for mark in "&%$#_{}"},
+        **{mark: f"{{{mark}}}" for mark in "[]*"},  # after a row's end, they would be its options
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        "\N{PLUS-MINUS SIGN}": r"$\pm$",
+    }
+)
+
+
+def cell(value: Any) -> str:
+    """A value for reading: three decimals, one line, and nothing for what is missing."""
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return ""
+    return f"{value:.3f}" if isinstance(value, float) else " ".join(str(value).split())
+
+
+def estimate(value: float, low: float, high: float, *, signed: bool = False) -> str:
+    """`0.712 (0.680-0.744)` or, for a difference, `+0.020 (-0.011 to +0.051)`."""
+    if pd.isna(value):
+        return "undefined"
+    form, joint = ("{:+z.3f}", " to ") if signed else ("{:.3f}", "-")
+    return form.format(value) + ("" if pd.isna(low) else f" ({form.format(low)}{joint}{form.format(high)})")
+
+
+def p_value(p: float) -> str:
+    return "" if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def cells(table: pd.DataFrame) -> list[list[str]]:
+    """The headings, then the rows."""
+    return [[cell(value) for value in row] for row in (table.columns, *table.astype(object).to_numpy())]
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|~$&]|(?<![^\W_])_|_(?![^\W_])|^[#+-](?=[\s#])", r"\\\g<0>", text)
+
+
+def latex_text(text: str) -> str:
+    return re.sub(r"-(?=-)", "-{}", text.translate(_LATEX))
+
+
+def markdown(table: pd.DataFrame, caption: str = "", notes: Sequence[str] = ()) -> str:
+    rows = [[markdown_text(text) for text in row] for row in cells(table)]
+    rows.insert(1, ["---"] * len(table.columns))
+    body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    parts = [markdown_text(cell(caption)), body, *(markdown_text(cell(note)) for note in notes)]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def latex(table: pd.DataFrame, caption: str = "", notes: Sequence[str] = ()) -> str:
+    """The notes go into the caption, so that they cannot be parted from the numbers."""
+    head, *rows = (" & ".join(map(latex_text, row)) + r" \\" for row in cells(table))
+    title = rf"\caption{{{latex_text(cell(' '.join([caption, *notes])))}}}"
+    columns, top = "l" * len(table.columns), [r"\toprule", head, r"\midrule"]
+    if len(rows) > _ROWS_ON_A_PAGE:
+        lines = [
+            r"% Needs \usepackage{booktabs,longtable}",
+            rf"{{\scriptsize\begin{{longtable}}{{{columns}}}",
+        ]
+        lines += [title + r" \\", *top, r"\endfirsthead", *top, r"\endhead"]
+        lines += [*rows, r"\bottomrule", r"\end{longtable}}"]
+    else:
+        lines = [r"% Needs \usepackage{booktabs,graphicx}", r"\begin{table}[htbp]", r"\centering", title]
+        lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
+        lines += [rf"\begin{{tabular}}{{{columns}}}", *top, *rows, r"\bottomrule", r"\end{tabular}}"]
+        lines += [r"\end{table}"]
+    return "\n".join(lines) + "\n"
+
+
+def write_table(
+    folder: Path,
+    name: str,
+    table: pd.DataFrame,
+    *,
+    shown: pd.DataFrame | None = None,
+    caption: str = "",
+    notes: Sequence[str] = (),
+) -> None:
+    """`<name>.csv` holds `table` in full. `<name>.md` and `<name>.tex` hold `shown`, if that is given."""
+    shown = table if shown is None else shown
+    write_csv(folder / f"{name}.csv", table)
+    write_bytes(folder / f"{name}.md", markdown(shown, caption, notes).encode())
+    write_bytes(folder / f"{name}.tex", latex(shown, caption, notes).encode())
