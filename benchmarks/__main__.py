@@ -1,25 +1,27 @@
 """Run the benchmarks and print each figure as it is measured."""
 
 import argparse
+import importlib
 import os
+import pkgutil
 import tempfile
 from pathlib import Path
 
 import torch
 
-from benchmarks import gnn_lstm, linear, reading
+import benchmarks
 from benchmarks.harness import Bench
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.parallel import cores
 from fmri_cli.training.backend import choose_device, describe
 
 BENCHMARKS = {
-    "gnn_lstm.step": gnn_lstm.step,
-    "gnn_lstm.command": gnn_lstm.command,
-    "linear.log": linear.log,
-    "linear.tangent": linear.tangent,
-    "reading.abide": reading.abide,
-    "reading.scale": reading.scale,
+    name: function
+    for module in pkgutil.iter_modules(benchmarks.__path__)
+    if module.name != "__main__"
+    for name, function in getattr(
+        importlib.import_module(f"benchmarks.{module.name}"), "BENCHMARKS", {}
+    ).items()
 }
 
 

@@ -90,3 +90,6 @@ def _write_scans(folder, count):
         table = pa.table({f"region_{number + 1}": values for number, values in enumerate(series.T.round(4))})
         pyarrow.csv.write_csv(table, folder / f"{scan}.csv")
     return listing.scans.drop(columns="reason").assign(path=lambda t: t["scan"] + ".csv")
+
+
+BENCHMARKS = {"reading.abide": abide, "reading.scale": scale}

@@ -8,6 +8,7 @@ defaults:
   - model: gnn_lstm
   - cv: kfold
   - protocol: strict
+  - experiment: null
   - override hydra/help: fmri_run
   - override hydra/job_logging: none
 
@@ -18,6 +19,12 @@ device: auto
 out: null
 cache: null
 cache_gb: 20
+
+# What protocol=published does. Each experiment preset has its own paper's values.
+as_published:
+  split: scan
+  balance_first: true
+  stop_on_test: true
 
 data:
   root: ${oc.env:FMRI_DATA,${oc.env:NILEARN_DATA,'~/nilearn_data'}}
@@ -45,12 +52,21 @@ features:
     rule: top
     share: 0.1
     k: 10
+  segments:
+    count: null
+    length: null
+    step: null
+    vote: mean
+  volumes: null
+  views: null
 
 train:
   epochs: 100
   patience: 10
   monitor: loss
   batch_size: 32
+  draws: null
+  balance: none
   optimizer: adamw
   lr: 1e-3
   lr_factor: 1.0

@@ -14,7 +14,6 @@ from fmri_cli.actions.experiment import Experiment
 from fmri_cli.core.hashing import digest
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.data.external import EXTERNAL
-from fmri_cli.evaluation.splits import splits_table
 from fmri_cli.reporting.folder import RunFolder
 from fmri_cli.reporting.results import Results
 from fmri_cli.reporting.terminal import Terminal
@@ -33,13 +32,18 @@ def run(config: DictConfig, *, sweep: bool = False) -> Path:
     with general.open_cache(terminal) as cache:
         engine, cohort = Engine(device, cache, terminal), experiment.cohort(cache, terminal)
         _introduce(experiment, cohort, terminal)
+        plan = experiment.plan(cohort)
         for recipe in recipes:
-            engine.check(recipe, cohort)
-        results = Results(cohort, experiment.scheme.split(cohort.people), {}, experiment.title(cohort))
+            engine.check(recipe, plan.cohort)
+        results = Results(cohort, experiment.protocol, plan, recipes, {}, experiment.title(cohort))
 
         facts = _facts(experiment, results, engine)
         identity = digest(
-            engine.identity(model, cohort), facts["split_fingerprint"], model.name, general.seed
+            engine.identity(model, plan.cohort),
+            facts["split_fingerprint"],
+            model.name,
+            general.seed,
+            experiment.protocol.model_dump(),
         )
         parent = general.out or Path("outputs", experiment.source.name)
         exact = general.out and not sweep
@@ -47,7 +51,8 @@ def run(config: DictConfig, *, sweep: bool = False) -> Path:
         with folder.claim(terminal):
             folder.begin(results, experiment.yaml, facts)
             fits = {
-                r.name: engine.cross_validate(r, cohort, results.splits, folder.fits(r.name)) for r in recipes
+                r.name: engine.cross_validate(r, plan.cohort, plan.splits, folder.fits(r.name))
+                for r in recipes
             }
             results = replace(results, fits=fits)
             fit_seconds = {name: round(sum(fit.seconds for fit in found), 2) for name, found in fits.items()}
@@ -63,7 +68,7 @@ def _introduce(experiment: Experiment, cohort: Cohort, terminal: Terminal) -> No
     if experiment.test_source:
         tested = cohort.people[EXTERNAL]
         terminal.note(f"Training on {(~tested).sum()} people, and testing on {tested.sum()} others.")
-    if len(cohort.series) > 1:
+    if len(cohort.series) > 1 and "views" not in experiment.model.features.makers(experiment.model.inputs):
         terminal.note(f"{name} reads only the first atlas, {next(iter(cohort.series))}.")
     if experiment.ignored:
         terminal.note(f"{name} ignores {', '.join(experiment.ignored)}.")
@@ -79,12 +84,14 @@ def _facts(experiment: Experiment, results: Results, engine: Engine) -> dict[str
         "test_data": experiment.test_source and experiment.test_source.name,
         "simulated": cohort.simulated,
         "shuffled_labels": experiment.shuffled,
-        "protocol": experiment.general.protocol,
+        "protocol": experiment.protocol.name,
+        "shortcuts": experiment.protocol.shortcuts,
+        "leaked_people": results.plan.leaked_people,
         "classes": cohort.classes,
         "people": len(cohort.people),
         "regions": {atlas: series[0].shape[1] for atlas, series in cohort.series.items()},
         "data_fingerprint": cohort.fingerprint,
-        "split_fingerprint": digest(splits_table(results.splits).to_numpy().tolist()),
+        "split_fingerprint": digest(results.plan.table.to_numpy().tolist()),
         "ignored": experiment.ignored,
         "device": describe(engine.device),
         "precision": engine.precision(experiment.model),

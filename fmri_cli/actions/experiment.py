@@ -1,18 +1,16 @@
 """From a composed config to checked, typed settings. Every mistake in a config is found here."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
 
-from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from platformdirs import user_cache_path
-from pydantic import Field, NonNegativeFloat, field_validator
+from pydantic import NonNegativeFloat, field_validator
 
+from fmri_cli.actions.recipes import Name, baseline_of, ignored_keys, recipe_of
 from fmri_cli.actions.sections import SECTIONS, keys_of_test_cohort, resolve, target
-from fmri_cli.config import compose
 from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.progress import Progress
@@ -21,17 +19,14 @@ from fmri_cli.data.cohort import Cohort
 from fmri_cli.data.external import join
 from fmri_cli.data.loading import load_cohort
 from fmri_cli.data.source import Source
+from fmri_cli.evaluation.balancing import Balance
+from fmri_cli.evaluation.protocol import Plan, Protocol
 from fmri_cli.evaluation.splits import External, Scheme
-from fmri_cli.features.correction import Correction
-from fmri_cli.features.inputs import Features
-from fmri_cli.training.recipe import Recipe, Training, checked_arguments
-
-Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]  # it names a folder
+from fmri_cli.training.recipe import Recipe
 
 
 class General(Settings):
     action: str
-    protocol: Literal["strict"]
     baselines: tuple[Name, ...]
     seed: Seed
     device: str
@@ -59,15 +54,13 @@ class General(Settings):
             cache.trim()
 
 
-class _Named(Settings):
-    name: Name
-
-
 @dataclass(frozen=True)
 class Experiment:
     general: General
     source: Source
     scheme: Scheme
+    protocol: Protocol  # with only the shortcuts that make a difference to this model
+    balance: Balance  # before the split, or within each fold
     model: Recipe
     baselines: tuple[Recipe, ...]
     ignored: tuple[str, ...]  # keys that were set, and make no difference to this model
@@ -77,7 +70,10 @@ class Experiment:
     @classmethod
     def of(cls, config: DictConfig) -> "Experiment":
         values = resolve(config)
-        general = parse(General, {key: values[key] for key in values if key not in (*SECTIONS, "confounds")})
+        known = values.keys() - {*SECTIONS, "confounds", "as_published"}
+        if values.get("action") != "evaluate":  # the other actions have keys of their own
+            known &= General.model_fields.keys()
+        general = parse(General, {key: values[key] for key in values if key in known})
         source = parse(*target(values, "data"), "data")
         kind, keys = target(values, "cv")
         test_source = None
@@ -92,10 +88,23 @@ class Experiment:
                     "both, as in cv.test_data=abide2 or cv.test_data=table cv.test_data.path=other.csv."
                 )
         scheme = parse(kind, keys, "cv")
-        model = _recipe(values)
-        baselines = tuple(filter(None, (_baseline(name, model) for name in dict.fromkeys(general.baselines))))
-        yaml = OmegaConf.to_yaml(values)
-        return cls(general, source, scheme, model, baselines, _ignored(model), yaml, test_source)
+        asked = recipe_of(values)
+        protocol, model = _under(parse(Protocol, values["protocol"], "protocol"), asked)
+        baselines = tuple(
+            filter(None, (baseline_of(name, model) for name in dict.fromkeys(general.baselines)))
+        )
+        return cls(
+            general,
+            source,
+            scheme,
+            protocol,
+            asked.train.balance,
+            model,
+            baselines,
+            ignored_keys(model),
+            OmegaConf.to_yaml(values),
+            test_source,
+        )
 
     @property
     def sources(self) -> tuple[Source, ...]:
@@ -110,6 +119,9 @@ class Experiment:
         title = " -> ".join(source.name for source in self.sources)
         return title + " (simulated data)" * cohort.simulated + " with shuffled labels" * self.shuffled
 
+    def plan(self, cohort: Cohort) -> Plan:
+        return self.protocol.plan(cohort, self.scheme, self.model.features.segments, self.balance)
+
     def cohort(self, cache: Cache, progress: Progress) -> Cohort:
         """Everybody in the experiment, downloaded and read. Under `cv=external`, both cohorts as one."""
         cohort = load_cohort(self.source, cache, progress)
@@ -122,49 +134,10 @@ class Experiment:
         return join(cohort, test, self.scheme.shared_ids, self.scheme.group, self.shuffled)
 
 
-def _recipe(values: Mapping[str, Any]) -> Recipe:
-    model, keys = target(values, "model")
-    name = parse(_Named, {"name": keys.pop("name", None)}, "model").name
-    features = parse(Features, {**values["features"], "connectivity": values["connectivity"]}, "features")
-    train = parse(Training, values["train"], "train")
-    correction = parse(Correction, {key: values[key] for key in Correction.model_fields})
-    return Recipe(name, model, checked_arguments(model, keys), features, correction, train, values["seed"])
-
-
-def _baseline(name: str, model: Recipe) -> Recipe | None:
-    """A baseline is composed afresh, and shares only the model's corrections. None if it is the model."""
-    try:
-        baseline = _recipe(resolve(compose([f"model={name}"])))
-    except HydraException:
-        raise UserError(f"baselines names {name}, which is not a model.") from None
-    baseline = replace(baseline, correction=model.correction)
-    if baseline.name != model.name:
-        return baseline
-    same = (baseline.model, baseline.settings()) == (model.model, model.settings())
-    return None if same else replace(baseline, name=f"{baseline.name}_baseline")
-
-
-def _ignored(model: Recipe) -> tuple[str, ...]:
-    """The keys that differ from the shared defaults, yet are not among the model's settings."""
-
-    def everything(recipe: Recipe) -> dict[str, Any]:
-        sections = {"features": recipe.features.model_dump(), "train": recipe.train.model_dump()}
-        return dict(_flatten(sections | recipe.correction.model_dump() | {"seed": recipe.seed}))
-
-    try:
-        defaults = everything(_recipe(resolve(compose([f"model={model.name}"]))))
-    except (HydraException, UserError):  # a model that is not named like its file
-        defaults = everything(_recipe(resolve(compose(["model=majority"]))))
-    used = dict(_flatten(model.settings()))
-    changed = [
-        key for key, value in everything(model).items() if value != defaults.get(key) and key not in used
-    ]
-    return tuple(key.replace("features.connectivity", "connectivity") for key in changed)
-
-
-def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+def _under(protocol: Protocol, model: Recipe) -> tuple[Protocol, Recipe]:
+    """The shortcuts that apply to this model, and the model as they leave it."""
+    first = protocol.balance_first and model.train.balance != "none"
+    stops = protocol.stop_on_test and model.is_network and model.train.monitor is not None
+    train = model.train.model_copy(update={"balance": "none"}) if first else model.train
+    taken = protocol.model_copy(update={"balance_first": first, "stop_on_test": stops})
+    return taken, replace(model, train=train, stop_on_test=stops)

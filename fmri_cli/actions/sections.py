@@ -9,9 +9,10 @@ from omegaconf import DictConfig, OmegaConf
 
 from fmri_cli.config import compose
 from fmri_cli.core.errors import UserError
+from fmri_cli.core.settings import S, parse
 from fmri_cli.data.source import Source
 
-SECTIONS = ("data", "model", "cv", "connectivity", "features", "train", "harmonize")
+SECTIONS = ("data", "model", "cv", "connectivity", "features", "train", "harmonize", "protocol")
 # These say which cohort it is, not how to treat it, so a test cohort never takes them from `data`.
 _WHO = ("people", "release", "sites", "scans")
 _WHERE = ("path", "pattern", "participants", "phenotypes", "worksheet", "tr")  # taken together or not at all
@@ -33,6 +34,13 @@ def target(values: Mapping[str, Any], section: str) -> tuple[Any, dict[str, Any]
     except (KeyError, ImportError, ValueError) as error:
         cause = error.__cause__ or error
         raise UserError(f"{section}._target_ must name a class that can be imported ({cause}).") from None
+
+
+def own_settings(config: DictConfig, kind: type[S]) -> S:
+    """The top-level keys that `kind` has fields for, checked."""
+    own = OmegaConf.masked_copy(config, list(kind.model_fields))
+    values: Any = OmegaConf.to_container(own, resolve=True)
+    return parse(kind, {key: value for key, value in values.items() if value != "???"})
 
 
 def keys_of_test_cohort(given: Mapping[str, Any] | str | None, data: Mapping[str, Any]) -> dict[str, Any]:

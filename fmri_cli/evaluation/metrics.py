@@ -41,6 +41,10 @@ class Uncertainty:
         unseen = all(set(sites[list(s.test)]).isdisjoint(sites[list(s.train + s.validation)]) for s in splits)
         return cls("site" if unseen else "fold", ratio)
 
+    def for_table(self, predictions: pd.DataFrame) -> "Uncertainty":
+        """Rows that a published protocol spread over folds have no fold to be compared by."""
+        return Uncertainty("person", self.test_to_train) if predictions["fold"].isna().any() else self
+
     @property
     def description(self) -> str:
         names = {"person": "people", "site": "sites"}
@@ -54,6 +58,7 @@ class Uncertainty:
 def summarise(predictions: pd.DataFrame, classes: Sequence[str], uncertainty: Uncertainty) -> pd.DataFrame:
     """The columns `metric, value, low, high` for one model's predictions."""
     values = measure(predictions, classes)[0]
+    uncertainty = uncertainty.for_table(predictions)
     if uncertainty.unit == "fold":
         per_fold = by_group(predictions, classes, ["repeat", "fold"])[list(METRICS)].to_numpy()
         margin = corrected_t_margin(per_fold, uncertainty.test_to_train)
@@ -87,7 +92,9 @@ def measure(
     weights = np.ones((1, len(predictions))) if weights is None else weights
     labels = pd.Index(classes).get_indexer(predictions["label"])
     probabilities = predictions[probability_columns(classes)].to_numpy()
-    repeats, folds = predictions["repeat"].to_numpy(), predictions["fold"].to_numpy()
+    chosen = np.eye(len(classes))[pd.Index(classes).get_indexer(predictions["predicted"])]
+    repeats = predictions["repeat"].to_numpy()
+    folds = np.zeros(len(labels)) if predictions["fold"].isna().any() else predictions["fold"].to_numpy(int)
 
     def of(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return labels[rows], probabilities[rows], weights[:, rows]
@@ -95,7 +102,7 @@ def measure(
     per_repeat = []
     for repeat in np.unique(repeats):
         rows = repeats == repeat
-        found = scores.decision_scores(*of(rows))
+        found = scores.decision_scores(labels[rows], chosen[rows], weights[:, rows])
         within = [scores.ordered_pairs(*of(rows & (folds == fold))) for fold in np.unique(folds[rows])]
         found["auc"] = scores.auc(np.sum(within, axis=0))
         found["auc_pooled"] = scores.auc(scores.ordered_pairs(*of(rows)))

@@ -1,38 +1,74 @@
-"""From fits to tables of predictions."""
+"""From fits to tables of predictions: for segments, for scans and for people."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from fmri_cli.data.cohort import Cohort
-from fmri_cli.training.job import Fit
+if TYPE_CHECKING:  # reading predictions needs no torch
+    from fmri_cli.data.cohort import Cohort
+    from fmri_cli.features.segments import Vote
+    from fmri_cli.training.job import Fit
+
+_IDS = ["person", "scan", "copy", "segment"]
 
 
 def probability_columns(classes: Sequence[str]) -> list[str]:
     return [f"p_{name}" for name in classes]
 
 
-def scan_predictions(cohort: Cohort, fits: Sequence[Fit]) -> pd.DataFrame:
-    """One row per tested scan and repeat."""
-    tables = [
-        cohort.scans.iloc[cohort.rows(fit.split.test)][["person", "scan", "site", "label"]]
+def tested_rows(units: Cohort, fits: Sequence[Fit]) -> pd.DataFrame:
+    """The fits' probabilities, beside the rows of `units` that they tested."""
+    rows = units.scans.assign(person=units.scans.get("owner", units.scans["person"]))
+    rows = rows.filter([*_IDS, "site", "label"])
+    return pd.concat(
+        rows.iloc[units.rows(fit.split.test)]
         .assign(repeat=fit.split.repeat, fold=fit.split.fold)
-        .assign(**dict(zip(probability_columns(cohort.classes), fit.probabilities.T, strict=True)))
+        .assign(**dict(zip(probability_columns(units.classes), fit.probabilities.T, strict=True)))
         for fit in fits
-    ]
-    table = pd.concat(tables).sort_values(["repeat", "person", "scan"], ignore_index=True)
-    return _decide(table, ["person", "scan"], cohort.classes)
+    )
 
 
-def person_predictions(scans: pd.DataFrame, classes: Sequence[str]) -> pd.DataFrame:
-    """One row per tested person and repeat. A person's probability is the mean over their scans."""
-    grouped = scans.groupby(["repeat", "person"])
-    table = grouped[["site", "fold", "label"]].first().join(grouped[probability_columns(classes)].mean())
-    return _decide(table.reset_index(), ["person"], classes)
+def by_level(rows: pd.DataFrame, classes: Sequence[str], vote: Vote) -> dict[str, pd.DataFrame]:
+    """Predictions by `segment` (if `rows` are such), `scan` and `person`, with one row for each repeat.
+
+    A scan's probability is the mean over its segments, or their share of votes. There the mean counts as one
+    more vote, which settles ties and can overturn no majority. A person's is the mean over their scans.
+    """
+    ids, columns = [name for name in _IDS if name in rows], probability_columns(classes)
+    rows = rows.sort_values(["repeat", *ids], ignore_index=True).astype({"fold": "Int64"})
+    levels = {}
+    if "segment" in ids:
+        levels["segment"] = _decide(rows, ids, classes, "mean")
+        ids = ids[:-1]
+        if vote != "mean":
+            segments = rows.groupby(["repeat", *ids])["segment"].transform("size").to_numpy()[:, None]
+            soft = rows[columns].to_numpy()
+            rows = rows.copy()
+            rows[columns] = (np.eye(len(classes))[soft.argmax(axis=1)] * segments + soft) / (segments + 1)
+        rows = _pool(rows, ids, columns)
+    else:
+        vote = "mean"
+    levels["scan"] = _decide(rows, ids, classes, vote)
+    levels["person"] = _decide(_pool(rows, ["person"], columns), ["person"], classes, vote)
+    return levels
 
 
-def _decide(table: pd.DataFrame, ids: list[str], classes: Sequence[str]) -> pd.DataFrame:
+def _pool(rows: pd.DataFrame, ids: list[str], columns: list[str]) -> pd.DataFrame:
+    """Mean probabilities. The fold is left empty where the rows were tested in several."""
+    grouped = rows.groupby(["repeat", *ids])
+    table = grouped[["site", "fold", "label"]].first().join(grouped[columns].mean())
+    return table.assign(fold=table["fold"].where(grouped["fold"].nunique(dropna=False) == 1)).reset_index()
+
+
+def _decide(table: pd.DataFrame, ids: list[str], classes: Sequence[str], vote: Vote) -> pd.DataFrame:
     columns = probability_columns(classes)
-    table = table.assign(predicted=np.array(classes)[table[columns].to_numpy().argmax(axis=1)])
+    shares = table[columns].to_numpy()
+    chosen = shares.argmax(axis=1)
+    if vote == "two_round":  # the first class against all others, and then among those
+        chosen = np.where(shares[:, 0] >= 0.5, 0, 1 + shares[:, 1:].argmax(axis=1))
+    table = table.assign(predicted=np.array(classes)[chosen])
     return table[[*ids, "site", "repeat", "fold", "label", "predicted", *columns]]

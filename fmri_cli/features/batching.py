@@ -51,3 +51,11 @@ def spread(
 def piece_size(values_per_item: int, device: torch.device) -> int:
     """How many items make a piece: small enough for a core's cache, or large enough to fill a GPU."""
     return max(1, (2**19 if device.type == "cpu" else 2**25) // values_per_item)
+
+
+def home_for(size: int, device: torch.device) -> torch.device:
+    """Where an input of `size` bytes is kept: on a GPU, only if half its free memory is left for the fits."""
+    if device.type == "cpu":
+        return device
+    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return device if size < (torch.cuda.mem_get_info(device)[0] + unused) / 2 else torch.device("cpu")

@@ -9,6 +9,8 @@
 | `series`       | `(T, N)`          | z-scored, and padded with zeros to the longest scan   |
 | `frames`       | `()`              | the scan's own length                                 |
 | `demographics` | `(columns,)`      | site, age, sex and motion, encoded in each fold       |
+
+`views.py` and `volumes.py` make further inputs. With `features.segments`, "scan" means a segment of one.
 """
 
 from collections import defaultdict
@@ -22,20 +24,25 @@ from pydantic import field_validator
 from torch import Tensor
 
 from fmri_cli.core.cache import Cache
+from fmri_cli.core.errors import UserError
 from fmri_cli.core.hashing import digest
 from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import Settings
 from fmri_cli.data.cohort import Cohort
-from fmri_cli.features import covariates
-from fmri_cli.features.batching import piece_size, spread
+from fmri_cli.features import covariates, views, volumes
+from fmri_cli.features.batching import home_for, piece_size, spread
 from fmri_cli.features.connectivity import KINDS, Kind, fisher_z, upper_triangle, z_score
 from fmri_cli.features.graphs import Graph, gcn_normalise
-from fmri_cli.features.scans import Batch, ScanInputs
+from fmri_cli.features.scans import Batch, Rows, ScanInputs, store_rows
+from fmri_cli.features.segments import Segments
+from fmri_cli.features.views import Views
+from fmri_cli.features.volumes import Volumes
 from fmri_cli.features.windows import Windows
 
 GRAPHS = ("graph", "gcn_graph")
 MATRICES = ("connectivity", "edges", *GRAPHS)
-INPUTS = (*MATRICES, "series", "frames", "demographics")
+INPUTS = (*MATRICES, "series", "frames", "demographics", *views.NAMES, *volumes.NAMES)
+_NOT_PER_SCAN = dict.fromkeys(["standardise", "segments"])
 _CODE_VERSION = digest(*(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
@@ -45,6 +52,9 @@ class Features(Settings):
     standardise: bool
     windows: Windows | None
     graph: Graph
+    segments: Segments
+    views: Views | None
+    volumes: Volumes | None
 
     @field_validator("connectivity")
     @classmethod
@@ -57,11 +67,25 @@ class Features(Settings):
     def kind(self) -> Kind:
         return KINDS[self.connectivity]
 
+    def makers(self, names: Sequence[str]) -> dict[str, Views | Volumes]:
+        """The sections that make their own inputs, and are asked for one."""
+        found = {}
+        for section, made in (("views", views.NAMES), ("volumes", volumes.NAMES)):
+            if asked := [name for name in names if name in made]:
+                if (maker := getattr(self, section)) is None:
+                    raise UserError(f"The input {asked[0]} needs the settings features.{section}.")
+                found[section] = maker
+        return found
+
     def used_by(self, names: Sequence[str]) -> dict[str, Any]:
         """The settings that make a difference to these inputs."""
+        sections = {*self.makers(names), *["segments"] * self.segments.active}
+        return self.model_dump(include=sections) | self._used_by_matrices(names)
+
+    def _used_by_matrices(self, names: Sequence[str]) -> dict[str, Any]:
         if not set(names) & set(MATRICES):
             return {}
-        used = self.model_dump()
+        used = self.model_dump(exclude={"segments", "views", "volumes"})
         if not self.kind.correlation:
             del used["fisher_z"]
         if not set(names) & set(GRAPHS):
@@ -73,6 +97,8 @@ class Features(Settings):
         return used
 
     def check(self, names: Sequence[str], cohort: Cohort) -> None:
+        for maker in self.makers(names).values():
+            maker.check(cohort)
         if self.windows and set(names) & set(MATRICES):
             scans = cohort.scans["scan"]
             frames = dict(zip(scans, cohort.scans["frames"], strict=True))
@@ -100,20 +126,31 @@ def compute_inputs(
     cache: Cache,
     progress: Progress,
 ) -> ScanInputs:
-    """The named inputs for every scan, from the cohort's first atlas, resident on `device`."""
+    """The named inputs for every scan, from the cohort's first atlas. They stay on `device` if they fit."""
     series = next(iter(cohort.series.values()))
-    tensors = {}
+    tensors: dict[str, Rows] = {}
     if matrices := [name for name in names if name in MATRICES]:
-        tensors = _matrix_inputs(series, matrices, features.per_scan(cohort), device, cache, progress)
+        tensors |= _matrix_inputs(series, matrices, features.per_scan(cohort), device, cache, progress)
     if "series" in names:
-        tensors["series"] = torch.zeros(len(series), max(map(len, series)), series[0].shape[1], device=device)
-        for rows in _alike([len(scan) for scan in series], series[0].size, device):
-            tensors["series"][rows, : len(series[rows[0]])] = z_score(_stack(series, rows, device))
+        tensors["series"] = _padded_series(series, device)
     if "frames" in names:
         tensors["frames"] = torch.tensor([len(scan) for scan in series], device=device)
     if "demographics" in names:
         tensors["demographics"] = covariates.per_scan(cohort.scans, covariates.DEMOGRAPHICS).to(device)
-    return ScanInputs(tensors)
+    for maker in features.makers(names).values():
+        for name, made in maker.compute(cohort, device, cache, progress).items():
+            tensors[name] = made if made.device == device else made.to(home_for(made.nbytes, device))
+    return ScanInputs(tensors, device)
+
+
+def _padded_series(series: Sequence[np.ndarray], device: torch.device) -> Tensor:
+    longest = max(map(len, series))
+    whole: Batch = {}
+    for rows in _alike([len(scan) for scan in series], longest * series[0].shape[1], device):
+        scored = z_score(_stack(series, rows, device))
+        padded = torch.nn.functional.pad(scored, (0, 0, 0, longest - scored.shape[1]))
+        store_rows(whole, "series", rows, padded, len(series))
+    return whole["series"]
 
 
 def matrices_of(series: Tensor, names: Sequence[str], features: Features) -> Batch:
@@ -145,7 +182,7 @@ def _matrix_inputs(
 ) -> Batch:
     """`features` has one entry per scan. They differ only where windows are given in seconds."""
     versions = {
-        own: digest(_CODE_VERSION, torch.__version__, names, own.used_by(names) | {"standardise": None})
+        own: digest(_CODE_VERSION, torch.__version__, names, own.used_by(names) | _NOT_PER_SCAN)
         for own in set(features)
     }
 
@@ -169,9 +206,7 @@ def _matrix_inputs(
     with progress.task(f"Connectivity ({features[0].connectivity})", len(series)) as advance:
         for rows, result in zip(pieces, spread(function, pieces, device), strict=True):
             for name, values in result.items():
-                if name not in tensors:
-                    tensors[name] = values.new_empty(len(series), *values.shape[1:])
-                tensors[name][rows] = values
+                store_rows(tensors, name, rows, values, len(series))
             advance(len(rows))
     return tensors
 

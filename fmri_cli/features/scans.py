@@ -1,32 +1,64 @@
 """Per-scan inputs, and the view of them that anything which learns is given."""
 
+import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
 import torch
 from torch import Tensor
 
-from fmri_cli.features.batching import piece_size, spread
+from fmri_cli.features.batching import home_for, piece_size, spread
 
 Batch = dict[str, Tensor]
 R = TypeVar("R")
 _GRAM_BLOCK = 256
 
 
+class Rows(Protocol):
+    """What a tensor is to `ScanInputs`. An input whose rows overlap can be this, and store each part once."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def device(self) -> torch.device: ...
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def index_select(self, dim: int, index: Tensor, /) -> Tensor: ...
+
+    def to(self, device: torch.device, /) -> "Rows": ...
+
+
+def store_rows(tensors: Batch, name: str, rows: Tensor | list[int], values: Tensor, total: int) -> None:
+    """Put `values` at these rows of `tensors[name]`, which is made on first use, wherever there is room."""
+    if name not in tensors:
+        home = home_for(total * values[0].nbytes, values.device)
+        tensors[name] = values.new_empty(total, *values.shape[1:], device=home)
+    whole = tensors[name]
+    whole[torch.as_tensor(rows, device=whole.device)] = values.to(whole.device)
+
+
 class ScanInputs:
     """Named tensors with one row per scan, and a fold's transforms of them.
 
-    No row of `tensors` depends on a label or on another scan's content.
+    No row of `tensors` depends on a label or on another scan's content. Those that are not on `device` are
+    streamed to it, batch by batch.
     """
 
-    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
-        self.tensors = dict(tensors)
-        self.device = next(iter(tensors.values())).device
+    def __init__(self, tensors: Mapping[str, Rows], device: torch.device | None = None) -> None:
+        self.tensors: dict[str, Any] = dict(tensors)
+        self.device = device or next(iter(tensors.values())).device
         self._pending: dict[str, Callable[[Tensor], Tensor]] = {}
         self._shared: ScanInputs | None = None
         self._grams: dict[str, Tensor] = {}
         self._lock = threading.Lock()
+
+    @property
+    def streamed(self) -> bool:
+        return any(values.device.type != self.device.type for values in self.tensors.values())
 
     def batch(self, names: Iterable[str], rows: Tensor) -> Batch:
         return {name: self.take(name, rows) for name in names}
@@ -34,28 +66,28 @@ class ScanInputs:
     def take(self, name: str, rows: Tensor) -> Tensor:
         if name in self._pending:
             return self._pending[name](rows)
-        values = self.tensors[name].index_select(0, rows)
+        whole = self.tensors[name]
+        values = whole.index_select(0, rows.to(whole.device)).to(self.device)
         return values.float() if values.dtype == torch.float16 else values
 
     def pieces(self, name: str, rows: Tensor) -> tuple[Tensor, ...]:
-        return rows.split(piece_size(max(1, self.tensors[name][0].numel()), self.device))
+        return rows.split(piece_size(max(1, math.prod(self.tensors[name].shape[1:])), self.device))
 
     def derive(self, name: str, of_rows: Callable[[Tensor], Tensor], *, now: bool) -> "ScanInputs":
         """A fold's view, in which `name` comes from `of_rows`: for all scans `now`, or for each batch."""
-        view = ScanInputs(self.tensors)
+        view = ScanInputs(self.tensors, self.device)
         view._shared, view._pending = self._shared or self, self._pending | {name: of_rows}
         if now:
             view.tensors[name] = self._of_all_rows(name, view._pending.pop(name))
         return view
 
     def _of_all_rows(self, name: str, of_rows: Callable[[Tensor], Tensor]) -> Tensor:
-        scans = len(self.tensors[name])
-        pieces, whole = self.pieces(name, torch.arange(scans, device=self.device)), None
+        scans = self.tensors[name].shape[0]
+        pieces = self.pieces(name, torch.arange(scans, device=self.device))
+        whole: Batch = {}
         for rows, values in zip(pieces, spread(of_rows, pieces, self.device), strict=True):
-            whole = values.new_empty(scans, *values.shape[1:]) if whole is None else whole
-            whole[rows] = values
-        assert whole is not None
-        return whole
+            store_rows(whole, name, rows, values, scans)
+        return whole[name]
 
     def gram(self, name: str) -> Tensor:
         """The scans' dot products. An entry depends on two scans only, so all folds share the matrix."""
@@ -64,16 +96,19 @@ class ScanInputs:
             return self._shared.gram(name)
         with self._lock:
             if name not in self._grams:
-                self._grams[name] = _gram(self.tensors[name].flatten(1))
+                self._grams[name] = _gram(self.tensors[name].flatten(1), self.device)
             return self._grams[name]
 
 
-def _gram(values: Tensor) -> Tensor:
-    gram = torch.empty(len(values), len(values), device=values.device)
+def _gram(values: Tensor, device: torch.device) -> Tensor:
+    def product_of(pair: tuple[slice, slice]) -> Tensor:
+        first, second = (values[block].to(device).float() for block in pair)
+        return first @ second.T
+
+    gram = torch.empty(len(values), len(values), device=device)
     blocks = [slice(start, start + _GRAM_BLOCK) for start in range(0, len(values), _GRAM_BLOCK)]
     pairs = [(a, b) for index, a in enumerate(blocks) for b in blocks[index:]]
-    products = spread(lambda pair: values[pair[0]].float() @ values[pair[1]].float().T, pairs, values.device)
-    for (a, b), product in zip(pairs, products, strict=True):
+    for (a, b), product in zip(pairs, spread(product_of, pairs, device), strict=True):
         gram[a, b], gram[b, a] = product, product.T
     return gram
 

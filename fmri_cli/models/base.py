@@ -4,16 +4,19 @@ A model is an `nn.Module` with a class attribute `inputs`, the names of the inpu
 `fmri_cli.features.inputs`). Its constructor takes `Shapes`, then the keys of its YAML file; their type
 annotations are checked before any work. `forward` takes the inputs by name and returns logits
 `(batch, classes)`, or a pair of logits and an extra loss `(batch,)`.
+
+A network may also have `stages()`, a list of `Stage`; `repeated`, the classes of the blocks worth compiling;
+and `eager = True`, if its steps cannot be replayed from a CUDA graph.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor, nn
 
-from fmri_cli.features.scans import TrainingScans
+from fmri_cli.features.scans import Batch, TrainingScans
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,20 @@ class Shapes:
 
 
 @dataclass(frozen=True)
+class Stage:
+    """A part of a model that is trained on its own, after the stages before it.
+
+    `module` returns logits. It takes the model's inputs, or what `prepare` makes of them. That is the frozen
+    part: it runs once for each scan, in evaluation mode and without gradients.
+    """
+
+    name: str
+    module: nn.Module
+    prepare: Callable[..., Batch] | None = None
+    epochs: int | None = None  # a limit below `train.epochs`
+
+
+@dataclass(frozen=True)
 class History:
     """How a fit went: curves over epochs or over a tuned value, and the point that was kept."""
 
@@ -34,6 +51,7 @@ class History:
     steps: list[float] = field(default_factory=list)
     curves: dict[str, list[Any]] = field(default_factory=dict)
     chosen: float | None = None
+    stages: dict[str, int] = field(default_factory=dict)  # each one's first step, if there are several
 
 
 class Estimator(nn.Module, ABC):

@@ -13,11 +13,11 @@ from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.files import PARTIAL_SUFFIX, write_bytes, write_csv, write_json
 from fmri_cli.core.hashing import digest
 from fmri_cli.core.progress import Progress
-from fmri_cli.evaluation.splits import splits_table
 from fmri_cli.reporting.results import COHORT_COLUMNS, Results
 
 FORMAT = 1
-_TABLES = ("cohort", "splits", "predictions", "baselines", "units", "metrics", "folds", "sites", "confusion")
+_TABLES = ["cohort", "splits", "predictions", "baselines", "metrics", "folds", "sites", "confusion"]
+_TABLES += ["units", "unit_metrics", "unit_confusion"]
 _FIGURES = [f"{name}.{suffix}" for name in ("confusion", "roc", "training") for suffix in ("png", "pdf")]
 FILES = ("config.yaml", *(f"{name}.csv" for name in _TABLES), *_FIGURES)
 
@@ -95,7 +95,7 @@ class RunFolder:
     def _write_plan(self, results: Results, config: str) -> None:
         write_bytes(self.path / "config.yaml", config.encode())
         write_csv(self.path / "cohort.csv", results.cohort.listed[COHORT_COLUMNS])
-        write_csv(self.path / "splits.csv", splits_table(results.splits))
+        write_csv(self.path / "splits.csv", results.plan.table)
 
     def _write_record(self, facts: Mapping[str, Any]) -> None:
         write_json(self.path / "run.json", {"format": FORMAT, "identity": self.identity, **facts})

@@ -8,9 +8,11 @@ import pandas as pd
 
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.evaluation import metrics
-from fmri_cli.evaluation.predictions import person_predictions, scan_predictions
+from fmri_cli.evaluation.predictions import by_level, tested_rows
+from fmri_cli.evaluation.protocol import Plan, Protocol
 from fmri_cli.evaluation.splits import Split
 from fmri_cli.training.job import Fit
+from fmri_cli.training.recipe import Recipe
 
 COHORT_COLUMNS = ["person", "scan", "site", "label", "frames", "included", "reason", "dead_regions"]
 COHORT_COLUMNS += ["age", "sex", "motion", "listed_as"]
@@ -19,9 +21,25 @@ COHORT_COLUMNS += ["age", "sex", "motion", "listed_as"]
 @dataclass(frozen=True)
 class Results:
     cohort: Cohort
-    splits: Sequence[Split]
-    fits: Mapping[str, Sequence[Fit]]  # the model first, then the baselines
+    protocol: Protocol
+    plan: Plan
+    recipes: Sequence[Recipe]  # the model first, then the baselines
+    fits: Mapping[str, Sequence[Fit]]  # by the recipes' names, in their order
     data_title: str
+
+    @property
+    def splits(self) -> Sequence[Split]:
+        return self.plan.splits
+
+    @property
+    def mark(self) -> str:
+        """What every table and figure of a published protocol says. Empty under the strict one."""
+        if self.protocol.name == "strict":
+            return ""
+        return (
+            f"published protocol ({', '.join(self.protocol.shortcuts) or 'no shortcut applies'}): "
+            f"{self.plan.leaked_people} test people were also in training"
+        )
 
     @property
     def model(self) -> str:
@@ -29,15 +47,27 @@ class Results:
 
     @cached_property
     def uncertainty(self) -> metrics.Uncertainty:
-        return metrics.Uncertainty.of(self.splits, self.cohort.people["site"])
+        return self._of_splits.for_table(self.predictions[self.model])
 
     @cached_property
-    def scans(self) -> dict[str, pd.DataFrame]:
-        return {name: scan_predictions(self.cohort, fits) for name, fits in self.fits.items()}
+    def _of_splits(self) -> metrics.Uncertainty:
+        return metrics.Uncertainty.of(self.splits, self.plan.cohort.people["site"])
+
+    @cached_property
+    def levels(self) -> dict[str, dict[str, pd.DataFrame]]:
+        """Each model's predictions by segment (if it has any), by scan and by person."""
+        return {
+            recipe.name: by_level(
+                tested_rows(recipe.units(self.plan.cohort), self.fits[recipe.name]),
+                self.cohort.classes,
+                recipe.features.segments.vote,
+            )
+            for recipe in self.recipes
+        }
 
     @cached_property
     def predictions(self) -> dict[str, pd.DataFrame]:
-        return {name: person_predictions(table, self.cohort.classes) for name, table in self.scans.items()}
+        return {name: levels["person"] for name, levels in self.levels.items()}
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
@@ -50,16 +80,42 @@ class Results:
     def tables(self) -> dict[str, pd.DataFrame]:
         """The result files, by name."""
         classes, everyone = self.cohort.classes, self._per_model(lambda table: table)
-        return {
+        units = {level: table for level, table in self.levels[self.model].items() if level != "person"}
+        # Where a published protocol spreads people over folds, a fold is scored on what it was given.
+        whole = {
+            name: next(table for table in reversed(levels.values()) if table["fold"].notna().all())
+            for name, levels in self.levels.items()
+        }
+        tables = {
             "predictions.csv": self.predictions[self.model],
             "baselines.csv": everyone[everyone["model"] != self.model],
-            "units.csv": self.scans[self.model],
-            "folds.csv": self._per_model(lambda table: metrics.by_group(table, classes, ["repeat", "fold"])),
+            "units.csv": _stack(
+                "level", units, lambda table: table.astype({"segment": "Int64"} if "segment" in table else {})
+            ),
+            "unit_metrics.csv": _stack(
+                "level", units, lambda t: metrics.summarise(t, classes, self._of_splits)
+            ),
+            "unit_confusion.csv": _stack(
+                "level", units, lambda t: metrics.confusion(t, classes).reset_index()
+            ),
+            "folds.csv": _stack("model", whole, lambda t: metrics.by_group(t, classes, ["repeat", "fold"])),
             "sites.csv": self._per_model(lambda table: metrics.by_group(table, classes, ["site"])),
             "confusion.csv": self.confusion.reset_index(),
             "metrics.csv": self.metrics,
         }
+        return (
+            {name: table.assign(protocol=self.mark) for name, table in tables.items()}
+            if self.mark
+            else tables
+        )
 
     def _per_model(self, make: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
-        tables = {name: make(table) for name, table in self.predictions.items()}
-        return pd.concat(tables, names=["model"]).reset_index(level="model").reset_index(drop=True)
+        return _stack("model", self.predictions, make)
+
+
+def _stack(
+    column: str, tables: Mapping[str, pd.DataFrame], make: Callable[[pd.DataFrame], pd.DataFrame]
+) -> pd.DataFrame:
+    """What `make` gives for each table, under one another, with the tables' names in a first column."""
+    made = {name: make(table) for name, table in tables.items()}
+    return pd.concat(made, names=[column]).reset_index(level=column).reset_index(drop=True)

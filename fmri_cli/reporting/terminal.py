@@ -82,6 +82,8 @@ class Terminal(Progress):
             for row in results.metrics.itertuples()
         }
         self.note(f"\n{heading} ({results.uncertainty.description})")
+        if results.mark:
+            self.note(f"Under a {results.mark}.")
         if self._console.is_terminal:
             table = Table("", *results.fits, box=box.SIMPLE_HEAD)
             table.columns[1].style = "bold"

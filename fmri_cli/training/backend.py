@@ -1,7 +1,8 @@
 """Where and how a fit's arithmetic runs."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
 
@@ -21,6 +22,13 @@ class Backend:
     def autocast(self) -> torch.autocast:
         # A cached cast would be baked into a CUDA graph and never see the next step's weights.
         return torch.autocast(self.device.type, torch.bfloat16, self.precision == "bf16", cache_enabled=False)
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        # Predicting is too small a share of the work to repay compiling the model a second time.
+        stance = torch.compiler.set_stance("force_eager") if self.compile else nullcontext()
+        with torch.no_grad(), stance, self.autocast():
+            yield
 
     def capture(self, action: Action, undo: Action) -> Action | None:
         """A faster way to repeat `action`, if the device has one. `undo` reverts any trial calls."""

@@ -18,7 +18,7 @@ from fmri_cli.core.errors import UserError
 from fmri_cli.core.parallel import cores, wait_until_safe_to_fork
 from fmri_cli.core.progress import Advance
 from fmri_cli.features.batching import spread, torch_threads
-from fmri_cli.features.scans import ScanInputs
+from fmri_cli.features.scans import Rows, ScanInputs
 from fmri_cli.training import loop
 from fmri_cli.training.backend import Backend
 from fmri_cli.training.job import Fit, Job, Pause
@@ -64,15 +64,20 @@ def run(
         yield from _run_in_processes(jobs, inputs, backend, advance, workers, threads)
         return
     for job in jobs:
-        fit = _train(
-            job,
-            inputs,
-            backend,
-            threads,
-            lambda pause, share=job.epoch_share: advance(share * (pause is Pause.EPOCH)),
-        )
-        advance(1 - len(fit.history.steps) * job.epoch_share)
-        yield fit
+        yield _train_here(job, inputs, backend, threads, advance)
+
+
+def _train_here(job: Job, inputs: ScanInputs, backend: Backend, threads: int, advance: Advance) -> Fit:
+    done = 0.0
+
+    def on_pause(pause: Pause) -> None:
+        nonlocal done
+        done += (share := job.epoch_share * (pause is Pause.EPOCH))
+        advance(share)
+
+    fit = _train(job, inputs, backend, threads, on_pause)
+    advance(1 - done)
+    return fit
 
 
 def _train(
@@ -93,7 +98,7 @@ def _keep_freed_memory() -> None:
 @dataclass(frozen=True)
 class _Shared:
     jobs: Sequence[Job]
-    tensors: dict[str, torch.Tensor]
+    tensors: dict[str, Rows]
     backend: Backend
     threads: int
     done: Any  # each job's share of its work, in shared memory

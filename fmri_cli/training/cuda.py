@@ -1,6 +1,7 @@
 """Many fits on one GPU: each has its own stream, random generator and CUDA graphs, and they take turns."""
 
 import gc
+import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,17 +16,18 @@ from fmri_cli.training.backend import Action, Backend, is_out_of_memory
 from fmri_cli.training.job import Fit, Job, Pause
 
 MAX_SIDE_BY_SIDE = 16  # of the 32 streams that torch has
-_WARM_UP_CALLS = 2
 
 
 @dataclass(frozen=True)
 class GraphBackend(Backend):
-    def capture(self, action: Action, undo: Action) -> Action:
+    def capture(self, action: Action, undo: Action) -> Action | None:
         random_state = torch.cuda.get_rng_state()
-        for _ in range(_WARM_UP_CALLS):  # libraries choose kernels and allocate on their first calls
-            action()
+        action()  # libraries choose kernels and allocate on their first calls
+        waits = _waits_for_the_device(action)
         undo()
         torch.cuda.set_rng_state(random_state)
+        if waits:
+            return None
         if torch.cuda.mem_get_info()[0] < torch.cuda.memory_reserved() - torch.cuda.memory_allocated():
             torch.cuda.empty_cache()  # the graph needs as much again as the warm-up, in a pool of its own
         # Not `torch.cuda.graph`, which would wait for every other fit and empty the allocator's cache.
@@ -38,6 +40,21 @@ class GraphBackend(Backend):
             gc.enable()
             graph.capture_end()
         return graph.replay
+
+
+def _waits_for_the_device(action: Action) -> bool:
+    """No graph can hold such an action. A failed capture would spoil the fit's generator, so ask first."""
+    with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        action()
+    except RuntimeError as error:
+        if "synchronizing CUDA operation" not in str(error):
+            raise
+        return True
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    return False
 
 
 class _Lane:

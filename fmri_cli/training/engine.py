@@ -1,5 +1,6 @@
 """Cross-validating one recipe: find the fits that are missing, make them on the device, save each at once."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -38,10 +39,14 @@ class Engine:
 
     def identity(self, recipe: Recipe, cohort: Cohort) -> str:
         covariates = [values.numpy() for values in recipe.covariates(cohort.scans).values()]
-        return digest(recipe_identity(recipe, self.precision(recipe)), cohort.fingerprint, *covariates)
+        others = [maker.fingerprint(cohort) for maker in recipe.features.makers(recipe.inputs).values()]
+        return digest(
+            recipe_identity(recipe, self.precision(recipe)), cohort.fingerprint, others, *covariates
+        )
 
     def check(self, recipe: Recipe, cohort: Cohort) -> None:
         """Refuse settings that do not suit this cohort, by building the network for its first scan."""
+        cohort = recipe.units(cohort)
         recipe.features.check(recipe.inputs, cohort)
         if recipe.covariates(cohort.scans) and (others := set(recipe.inputs) & {*GRAPHS, "series"}):
             self.progress.note(
@@ -60,8 +65,8 @@ class Engine:
         self, recipe: Recipe, cohort: Cohort, splits: Sequence[Split], folder: Path
     ) -> list[Fit]:
         """One fit per split, without its tensors, which stay in `folder`. Fits already there are reused."""
+        common, cohort = self.identity(recipe, cohort), recipe.units(cohort)
         jobs = {(split.repeat, split.fold): Job.of(recipe, cohort, split) for split in splits}
-        common = self.identity(recipe, cohort)
         identities = {key: digest(common, asdict(job.split)) for key, job in jobs.items()}
         fits = {}
         for key, job in jobs.items():
@@ -74,16 +79,19 @@ class Engine:
                 key = (fit.split.repeat, fit.split.fold)
                 save_fit(folder, fit, identities[key])
                 fits[key] = replace(fit, state={})
+        for note in sorted({fit.note for fit in fits.values()} - {""}):
+            self.progress.note(note)
         return [fits[key] for key in jobs]
 
     def inputs(self, recipe: Recipe, cohort: Cohort) -> ScanInputs:
+        cohort = recipe.units(cohort)
         inputs = compute_inputs(
             cohort, recipe.inputs, recipe.features, self.device, self.cache, self.progress
         )
         covariates = {
             name: values.to(self.device) for name, values in recipe.covariates(cohort.scans).items()
         }
-        return ScanInputs(inputs.tensors | covariates)
+        return ScanInputs(inputs.tensors | covariates, self.device)
 
     def run(self, jobs: Sequence[Job], inputs: ScanInputs, folds: int, advance: Advance) -> Iterator[Fit]:
         """Make these fits of one recipe, and yield each as it finishes."""
@@ -107,7 +115,7 @@ class Engine:
             if self.device.type == "cpu":
                 raise MemoryError from None
             raise UserError(
-                f"The GPU's memory does not hold {recipe.name}'s inputs and one fit. "
+                f"The GPU's memory does not hold one fit of {recipe.name}. "
                 "Free the GPU, lower train.batch_size, or use device=cpu. Finished fits are kept."
             ) from None
 
@@ -115,5 +123,7 @@ class Engine:
         """Decided on the whole plan, so that a resumed run computes as the first one did."""
         if recipe.train.compile != "auto":
             return recipe.train.compile
-        work = folds * recipe.train.epochs * sum(values.numel() for values in inputs.tensors.values())
+        work = (
+            folds * recipe.train.epochs * sum(math.prod(values.shape) for values in inputs.tensors.values())
+        )
         return self.device.type == "cuda" and work > _COMPILE_FROM and can_compile()

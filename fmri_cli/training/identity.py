@@ -15,7 +15,7 @@ from fmri_cli.training.recipe import Recipe
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Reading and splitting are left out: what they produce is hashed as data.
-_ENGINE = ("features/*.py", "training/*.py", "evaluation/scores.py")
+_ENGINE = ("features/*.py", "training/*.py", "evaluation/scores.py", "evaluation/balancing.py")
 _LIBRARIES = tuple(Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib"))
 
 

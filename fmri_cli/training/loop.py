@@ -1,6 +1,7 @@
 """The one fit loop. It is a generator: at each `Pause` the runner may turn to another fit."""
 
 import time
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -9,11 +10,11 @@ from torch import Tensor, nn
 from fmri_cli.core.errors import UserError
 from fmri_cli.evaluation import scores
 from fmri_cli.features import fitted
-from fmri_cli.features.scans import Batch, ScanInputs, TrainingScans, person_weights
-from fmri_cli.models.base import Estimator, History, Shapes
+from fmri_cli.features.scans import Batch, ScanInputs, TrainingScans, person_weights, store_rows
+from fmri_cli.models.base import Estimator, History, Shapes, Stage
 from fmri_cli.training.backend import Backend
 from fmri_cli.training.job import Fit, Job, Labelled, Pause, Steps
-from fmri_cli.training.network import Feed, Network, split_output
+from fmri_cli.training.network import Feed, Network, predict, split_output
 
 
 def fit(job: Job, inputs: ScanInputs, backend: Backend) -> Steps[Fit]:
@@ -21,19 +22,26 @@ def fit(job: Job, inputs: ScanInputs, backend: Backend) -> Steps[Fit]:
     start = time.perf_counter()
     feed, state = fit_transforms(job, inputs)
     model, shapes = build_model(job, feed)
+    note = ""
     if isinstance(model, Estimator):
         history = model.fit(_training_scans(job, feed.inputs), feed.tensor(job.train.labels))
         logits = torch.cat([split_output(model.eval()(**batch))[0] for batch in feed.pieces(job.test_rows)])
     else:
-        network = Network(model, feed, job, backend)
-        history = yield from train(network, job)
-        logits = yield from network.predict(job.test_rows)
+        history, captured = yield from _train_stages(model, feed, job, backend)
+        logits = yield from predict(model, feed, job.test_rows, job.recipe.train.batch_size, backend)
+        if backend.device.type == "cuda" and not captured:
+            why = (
+                "its inputs are streamed from main memory"
+                if feed.inputs.streamed
+                else "no graph can hold its step"
+            )
+            note = f"{job.recipe.name} ran eagerly, without a CUDA graph, which is slower: {why}."
     probabilities = logits.double().softmax(-1).numpy(force=True)
     if not np.isfinite(probabilities).all():
         raise UserError(f"{job.title} predicted values that are not numbers.")
     state |= {f"model.{name}": values for name, values in model.state_dict().items()}
     arrays = {name: values.numpy(force=True).copy() for name, values in state.items()}
-    return Fit(job.split, shapes, arrays, history, probabilities, time.perf_counter() - start)
+    return Fit(job.split, shapes, arrays, history, probabilities, time.perf_counter() - start, note)
 
 
 def fit_transforms(job: Job, inputs: ScanInputs) -> tuple[Feed, Batch]:
@@ -54,15 +62,51 @@ def build_model(job: Job, feed: Feed) -> tuple[nn.Module, Shapes]:
     return job.recipe.build(shapes).to(feed.inputs.device), shapes
 
 
-def train(network: Network, job: Job) -> Steps[History]:
+def _train_stages(model: nn.Module, feed: Feed, job: Job, backend: Backend) -> Steps[tuple[History, bool]]:
+    """Train the model's stages in turn. Returns their joined history, and whether graphs held every step."""
+    stages: Sequence[Stage] = getattr(model, "stages", lambda: [Stage("", model)])()
+    curves: dict[str, list[float | None]] = {}
+    firsts, epochs, captured = {}, 0, True
+    for stage in stages:
+        own_feed = yield from _prepared(stage, model, feed, job, backend)
+        network = Network(stage.module, own_feed, job, backend)
+        history = yield from train(network, job, stage.epochs, len(stages))
+        for name, values in history.curves.items():
+            curves.setdefault(name, []).extend(values)
+        firsts[stage.name], chosen = epochs + 1, epochs + (history.chosen or 0)
+        epochs, captured = epochs + len(history.steps), captured and network.captured
+        del network  # frees its graphs before the next are made
+    return History(
+        "epoch", list(range(1, epochs + 1)), curves, chosen, firsts if len(stages) > 1 else {}
+    ), captured
+
+
+def _prepared(stage: Stage, model: nn.Module, feed: Feed, job: Job, backend: Backend) -> Steps[Feed]:
+    """What the stage's module reads, for the rows that it is trained and validated on."""
+    if stage.prepare is None:
+        return feed
+    rows = np.union1d(job.train.rows, job.validation.rows)
+    tensors: Batch = {}
+    model.eval()
+    for at in feed.tensor(rows).split(job.recipe.train.batch_size):
+        batch = feed.batch(at)
+        with backend.inference():
+            outputs = stage.prepare(**batch)
+        for name, values in outputs.items():
+            store_rows(tensors, name, at, values, rows[-1] + 1)
+        yield Pause.STEP
+    return Feed(ScanInputs(tensors, backend.device), list(tensors))
+
+
+def train(network: Network, job: Job, limit: int | None, stages: int) -> Steps[History]:
     """Train, stop when the validation people stop improving, and leave the best epoch's weights in place."""
     settings = job.recipe.train
     random = np.random.default_rng(job.seed)
     curves: dict[str, list[float | None]] = {}
     best_score, best_epoch, best_state = (-np.inf, -np.inf), 0, None
-    for epoch in range(1, settings.epochs + 1):
+    for epoch in range(1, min(settings.epochs, limit or settings.epochs) + 1):
         network.lr.fill_(settings.lr * settings.lr_factor ** ((epoch - 1) // settings.lr_every))
-        loss = yield from network.epoch(random.permutation(len(job.train.rows)))
+        loss = yield from network.epoch(job.epoch_order(random))
         logits = yield from network.predict(job.validation.rows)
         yield Pause.READ
         measured = {"train_loss": float(loss)} | _validate(logits.cpu(), job.validation)
@@ -73,7 +117,8 @@ def train(network: Network, job: Job) -> Steps[History]:
             )
         for name, value in measured.items():
             curves.setdefault(name, []).append(value if np.isfinite(value) else None)
-        yield Pause.EPOCH
+        if epoch % stages == 0:  # runners count on `train.epochs` of these in all
+            yield Pause.EPOCH
         if not len(job.validation.rows):
             best_epoch = epoch
         elif (score := _score(measured, settings.monitor)) > best_score:

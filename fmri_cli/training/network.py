@@ -1,4 +1,4 @@
-"""A model with its optimiser, and the two operations that are repeated: a training step and a prediction.
+"""The two operations that a fit repeats: a training step and a prediction.
 
 Both read their batch through an index buffer of fixed size and never wait for the device, so a CUDA graph
 can capture them. The CPU runs the very same functions.
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from fmri_cli.features.scans import Batch, ScanInputs, person_weights
-from fmri_cli.training.backend import Backend
+from fmri_cli.training.backend import Action, Backend
 from fmri_cli.training.job import Job, Pause, Steps
 
 _GPU_PREDICTION_BATCHES = 4  # no activations are kept, so this many training batches fit at once
@@ -40,8 +40,10 @@ def split_output(output: Tensor | tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor
 
 
 class Network:
+    """A module with its optimiser."""
+
     def __init__(self, model: nn.Module, feed: Feed, job: Job, backend: Backend) -> None:
-        settings, device, scans = job.recipe.train, backend.device, len(job.train.rows)
+        settings, device, examples = job.recipe.train, backend.device, job.epoch_size
         self.model, self._feed, self._backend = model, feed, backend
         self.lr = torch.tensor(settings.lr, device=device)
         self._optimizer = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[settings.optimizer](
@@ -53,26 +55,37 @@ class Network:
         )
         # The second half repeats the scans with no weight. It pads the last batch.
         self._rows, self._labels = (feed.tensor(np.tile(a, 2)) for a in (job.train.rows, job.train.labels))
-        size = min(settings.batch_size, scans)
-        weights = person_weights(feed.tensor(job.train.people)).float() * (scans / size)
+        size = min(settings.batch_size, examples)
+        weights = person_weights(feed.tensor(job.train.people)).float() * (examples / size)
+        if settings.draws:  # everybody is drawn equally often
+            weights.fill_(1 / size)
         self._weights = torch.cat([weights, torch.zeros_like(weights)])
-        self._positions = torch.arange(size, device=device)
+        self._positions = torch.arange(size, device=device) % len(weights)
         self._loss_sum = torch.zeros((), device=device)
         size *= _GPU_PREDICTION_BATCHES if device.type == "cuda" else 1
         self._rows_to_predict = self._rows[:1].repeat(size)
         self._logits = torch.zeros(size, job.classes, device=device)
 
-        if backend.compile:
-            _compile(model)
-        initial = {name: values.clone() for name, values in model.state_dict().items()}
         # Kept only if captured: a method stored on its own object would delay freeing a finished fit.
-        self._replay_step = backend.capture(self._train_batch, lambda: self._reset(initial))
-        self._replay_prediction = backend.capture(self._predict_batch, lambda: None)
+        self._replay_step: Action | None = None
+        self._replay_prediction: Action | None = None
+        if getattr(job.recipe.model, "eager", False):
+            return
+        if backend.compile:
+            _compile(model, getattr(job.recipe.model, "repeated", ()))
+        if not feed.inputs.streamed:
+            initial = {name: values.clone() for name, values in model.state_dict().items()}
+            self._replay_step = backend.capture(self._train_batch, lambda: self._reset(initial))
+            self._replay_prediction = backend.capture(self._predict_batch, lambda: None)
+
+    @property
+    def captured(self) -> bool:
+        return self._replay_step is not None
 
     def epoch(self, order: np.ndarray) -> Steps[Tensor]:
-        """Train once on every scan, in this order. Returns the mean loss."""
+        """Train on the training rows at these positions, in this order. Returns the mean loss."""
         size = len(self._positions)
-        padding = len(order) + order[: -len(order) % size]
+        padding = len(self._rows) // 2 + order[: -len(order) % size]
         self._loss_sum.zero_()
         for positions in self._feed.tensor(np.r_[order, padding]).split(size):
             self._positions.copy_(positions)
@@ -82,12 +95,15 @@ class Network:
 
     def predict(self, rows: np.ndarray) -> Steps[Tensor]:
         """The logits of these scans, `(scans, classes)`."""
+        if not self._replay_prediction:
+            size = len(self._rows_to_predict)
+            return (yield from predict(self.model, self._feed, rows, size, self._backend))
         size = len(self._rows_to_predict)
         batches = self._feed.tensor(np.resize(rows, (-(-len(rows) // size), size)))
         logits = self._logits.new_empty(len(batches), *self._logits.shape)
         for batch, result in zip(batches, logits, strict=True):
             self._rows_to_predict.copy_(batch)
-            (self._replay_prediction or self._predict_batch)()
+            self._replay_prediction()
             result.copy_(self._logits)
             yield Pause.STEP
         return logits.flatten(0, 1)[: len(rows)]
@@ -105,13 +121,8 @@ class Network:
         self._optimizer.step()
         self._loss_sum += loss.detach()
 
-    @torch.no_grad()
     def _predict_batch(self) -> None:
-        self.model.eval()
-        batch = self._feed.batch(self._rows_to_predict)
-        # Predicting is too small a share of the work to repay compiling the model a second time.
-        with torch.compiler.set_stance("force_eager"), self._backend.autocast():
-            self._logits.copy_(split_output(self.model(**batch))[0])
+        self._logits.copy_(_logits(self.model, self._feed.batch(self._rows_to_predict), self._backend))
 
     @torch.no_grad()
     def _reset(self, initial: Batch) -> None:
@@ -122,8 +133,21 @@ class Network:
                 values.zero_()
 
 
-def _compile(model: nn.Module) -> None:
+def predict(model: nn.Module, feed: Feed, rows: np.ndarray, size: int, backend: Backend) -> Steps[Tensor]:
+    """The logits of these rows, `size` at a time and without a graph."""
+    pieces = []
+    for start in range(0, len(rows), size):
+        pieces.append(_logits(model, feed.batch(feed.tensor(rows[start : start + size])), backend))
+        yield Pause.STEP
+    return torch.cat(pieces) if pieces else torch.empty(0)
+
+
+def _logits(model: nn.Module, batch: Batch, backend: Backend) -> Tensor:
+    with backend.inference():
+        return split_output(model.eval()(**batch))[0].float()
+
+
+def _compile(model: nn.Module, repeated: tuple[type, ...]) -> None:
     """Compile the blocks that the model says it repeats, which takes seconds, or else all of it."""
-    blocks = [module for module in model.modules() if isinstance(module, getattr(model, "repeated", ()))]
-    for module in blocks or [model]:
+    for module in [module for module in model.modules() if isinstance(module, repeated)] or [model]:
         module.compile(dynamic=False)

@@ -1,18 +1,18 @@
 """Everything that decides how a model is fitted, apart from the data."""
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, Literal
 
 import pandas as pd
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, create_model
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import nn
 
-from fmri_cli.core.errors import UserError
-from fmri_cli.core.settings import Settings, Share, parse
+from fmri_cli.core.settings import Settings, Share
+from fmri_cli.data.cohort import Cohort
+from fmri_cli.evaluation.balancing import Balance
 from fmri_cli.features.correction import Correction
-from fmri_cli.features.inputs import INPUTS, Features
+from fmri_cli.features.inputs import Features
 from fmri_cli.features.scans import Batch
 from fmri_cli.models.base import Estimator, Shapes
 
@@ -22,6 +22,8 @@ class Training(Settings):
     patience: PositiveInt | None
     monitor: Literal["loss", "auc", "accuracy"] | None
     batch_size: PositiveInt
+    draws: PositiveInt | None
+    balance: Balance
     optimizer: Literal["adam", "adamw"]
     lr: PositiveFloat
     lr_factor: Share
@@ -40,6 +42,7 @@ class Recipe:
     correction: Correction
     train: Training
     seed: int
+    stop_on_test: bool = False  # under protocol=published
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -48,6 +51,15 @@ class Recipe:
     @property
     def is_network(self) -> bool:
         return not issubclass(self.model, Estimator)
+
+    @property
+    def balance(self) -> Balance:
+        """An estimator validates itself on its training people, which copies of them would fool."""
+        return "none" if self.train.balance == "up" and not self.is_network else self.train.balance
+
+    def units(self, cohort: Cohort) -> Cohort:
+        """The cohort whose rows are this model's examples: scans, or their segments."""
+        return self.features.segments.cut(cohort)
 
     def build(self, shapes: Shapes) -> nn.Module:
         return self.model(shapes, **self.arguments)
@@ -65,23 +77,8 @@ class Recipe:
         settings |= self.correction.used_by(self.inputs)
         if self.is_network:
             settings |= {"train": self.train.model_dump(), "seed": self.seed}
+        elif self.balance != "none":
+            settings |= {"train": {"balance": self.balance}, "seed": self.seed}
+        if self.stop_on_test:
+            settings["stop_on_test"] = True
         return settings
-
-
-def checked_arguments(model: type[nn.Module], values: Mapping[str, Any]) -> dict[str, Any]:
-    """Check a model's class, and its config keys against its constructor's annotations."""
-    inputs = getattr(model, "inputs", None)
-    if not issubclass(model, nn.Module) or not inputs or not set(inputs) <= set(INPUTS):
-        raise UserError(
-            f"{model.__name__} must be an nn.Module whose class attribute `inputs` is a tuple "
-            f"of names from: {', '.join(INPUTS)}."
-        )
-    hints = get_type_hints(model.__init__, include_extras=True)
-    fields: dict[str, Any] = {
-        parameter.name: (
-            hints.get(parameter.name, Any),
-            ... if parameter.default is parameter.empty else parameter.default,
-        )
-        for parameter in list(inspect.signature(model).parameters.values())[1:]
-    }
-    return dict(parse(create_model("Arguments", __base__=Settings, **fields), values, "model"))

@@ -1,0 +1,71 @@
+"""From a config's values to the recipes of its model and baselines."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Annotated, Any
+
+from hydra.errors import HydraException
+from pydantic import Field
+
+from fmri_cli.actions.sections import resolve, target
+from fmri_cli.config import compose
+from fmri_cli.core.errors import UserError
+from fmri_cli.core.settings import Settings, parse
+from fmri_cli.features.correction import Correction
+from fmri_cli.features.inputs import Features
+from fmri_cli.training.arguments import checked_arguments
+from fmri_cli.training.recipe import Recipe, Training
+
+Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]  # it names a folder
+
+
+class _Named(Settings):
+    name: Name
+
+
+def recipe_of(values: Mapping[str, Any]) -> Recipe:
+    model, keys = target(values, "model")
+    name = parse(_Named, {"name": keys.pop("name", None)}, "model").name
+    features = parse(Features, {**values["features"], "connectivity": values["connectivity"]}, "features")
+    train = parse(Training, values["train"], "train")
+    correction = parse(Correction, {key: values[key] for key in Correction.model_fields})
+    return Recipe(name, model, checked_arguments(model, keys), features, correction, train, values["seed"])
+
+
+def baseline_of(name: str, model: Recipe) -> Recipe | None:
+    """A baseline is composed afresh, and shares only the model's corrections. None if it is the model."""
+    try:
+        baseline = recipe_of(resolve(compose([f"model={name}"])))
+    except HydraException:
+        raise UserError(f"baselines names {name}, which is not a model.") from None
+    baseline = replace(baseline, correction=model.correction)
+    if baseline.name != model.name:
+        return baseline
+    same = (baseline.model, baseline.settings()) == (model.model, model.settings())
+    return None if same else replace(baseline, name=f"{baseline.name}_baseline")
+
+
+def ignored_keys(model: Recipe) -> tuple[str, ...]:
+    """The keys that differ from the shared defaults, yet are not among the model's settings."""
+
+    def everything(recipe: Recipe) -> dict[str, Any]:
+        sections = {"features": recipe.features.model_dump(), "train": recipe.train.model_dump()}
+        return dict(_flatten(sections | recipe.correction.model_dump() | {"seed": recipe.seed}))
+
+    try:
+        defaults = everything(recipe_of(resolve(compose([f"model={model.name}"]))))
+    except (HydraException, UserError):  # a model that is not named like its file
+        defaults = everything(recipe_of(resolve(compose(["model=majority"]))))
+    used = dict(_flatten(model.settings()))
+    changed = [
+        key for key, value in everything(model).items() if value != defaults.get(key) and key not in used
+    ]
+    return tuple(key.replace("features.connectivity", "connectivity") for key in changed)
+
+
+def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
