@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn import metrics as sk
 
 from fmri_cli.evaluation.metrics import METRICS, Uncertainty, by_group, measure, summarise
-from fmri_cli.evaluation.predictions import person_predictions
+from fmri_cli.evaluation.predictions import by_level
 from fmri_cli.evaluation.splits import Split
 
 TWO, THREE = ("control", "autism"), ("a", "b", "c")
@@ -83,7 +83,7 @@ def test_a_persons_probability_is_the_mean_of_their_scans():
     scans = predictions_of(size=3).assign(
         person="a", fold=0, p_autism=[0.9, 0.4, 0.4], p_control=[0.1, 0.6, 0.6]
     )
-    (person,) = person_predictions(scans, TWO).itertuples()
+    (person,) = by_level(scans.assign(scan=["1", "2", "3"]), TWO, "mean")["person"].itertuples()
     assert (person.predicted, person.p_autism) == ("autism", pytest.approx(17 / 30))
 
 

@@ -19,6 +19,7 @@ from fmri_cli.reporting.results import Results
 from fmri_cli.reporting.terminal import Terminal
 from fmri_cli.training.backend import choose_device, describe
 from fmri_cli.training.engine import Engine
+from fmri_cli.training.seen import save_seen
 
 _PACKAGES = ("torch", "numpy", "scipy", "pandas")
 
@@ -50,6 +51,7 @@ def run(config: DictConfig, *, sweep: bool = False) -> Path:
         folder = RunFolder(parent if exact else parent / f"{model.name}-{identity[:10]}", identity)
         with folder.claim(terminal):
             folder.begin(results, experiment.yaml, facts)
+            save_seen(folder.path, cohort, experiment.scheme.group)
             fits = {
                 r.name: engine.cross_validate(r, plan.cohort, plan.splits, folder.fits(r.name))
                 for r in recipes

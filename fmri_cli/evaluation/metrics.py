@@ -92,7 +92,9 @@ def measure(
     weights = np.ones((1, len(predictions))) if weights is None else weights
     labels = pd.Index(classes).get_indexer(predictions["label"])
     probabilities = predictions[probability_columns(classes)].to_numpy()
-    chosen = np.eye(len(classes))[pd.Index(classes).get_indexer(predictions["predicted"])]
+    chosen = probabilities
+    if "predicted" in predictions:  # a vote in two rounds need not choose the most probable class
+        chosen = np.eye(len(classes))[pd.Index(classes).get_indexer(predictions["predicted"])]
     repeats = predictions["repeat"].to_numpy()
     folds = np.zeros(len(labels)) if predictions["fold"].isna().any() else predictions["fold"].to_numpy(int)
 

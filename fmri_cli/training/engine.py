@@ -77,7 +77,7 @@ class Engine:
                 self.progress.note(f"{recipe.name}: {len(fits)} of {len(jobs)} fits were finished earlier.")
             for fit in self._make(missing, cohort, folds=len({split.fold for split in splits})):
                 key = (fit.split.repeat, fit.split.fold)
-                save_fit(folder, fit, identities[key])
+                save_fit(folder, fit, identities[key], recipe)
                 fits[key] = replace(fit, state={})
         for note in sorted({fit.note for fit in fits.values()} - {""}):
             self.progress.note(note)

@@ -28,13 +28,13 @@ def fit_path(folder: Path, split: Split) -> Path:
     return folder / f"repeat{split.repeat}-fold{split.fold}.json"
 
 
-def save_fit(folder: Path, fit: Fit, identity: str, recipe: Recipe | None = None) -> None:
+def save_fit(folder: Path, fit: Fit, identity: str, recipe: Recipe) -> None:
     path = fit_path(folder, fit.split)
     tensors = safetensors.numpy.save(fit.state)
     record = {
         "format": FORMAT,
         "identity": identity,
-        "recipe": recipe and _describe(recipe),
+        "recipe": _describe(recipe),
         "seconds": fit.seconds,
         "shapes": asdict(fit.shapes),
         "history": asdict(fit.history),
