@@ -63,9 +63,9 @@ class Recurrence(nn.Module):
 
 
 class UsualGnnLstm(nn.Module):
-    def __init__(
-        self, regions, classes, hidden, skip, keep, region_prior, dropout, self_term, forget_bias, readout
-    ):
+    """With DG-Pool only."""
+
+    def __init__(self, regions, classes, hidden, skip, keep, region_prior, dropout, self_term, readout, **_):
         super().__init__()
         self.regions, self.kept, self.readout = regions, max(1, round(keep * regions)), readout
         skips = range(1, skip + 1)

@@ -12,9 +12,10 @@ from benchmarks.usual_gnn_lstm import UsualGnnLstm, to_sample
 from fmri_cli.features.graphs import Graph, gcn_normalise
 from fmri_cli.features.scans import ScanInputs, TrainingScans
 from fmri_cli.models.base import Shapes
-from fmri_cli.models.gnn_lstm import DGPool, GnnLstm
+from fmri_cli.models.gnn_lstm import GnnLstm
 from fmri_cli.models.layers import Dropout, GraphConv, tanh
 from fmri_cli.models.linear import Linear, calibrate, ridge_path, spectrum_of_gram, spectrum_of_rows
+from fmri_cli.models.pooling import DGPool
 from fmri_cli.training import loop
 from fmri_cli.training.job import Job
 from fmri_cli.training.network import split_output
@@ -59,6 +60,7 @@ def test_gnn_lstm_matches_the_step_by_step_sparse_model(skip, windows, self_term
         "self_term": self_term,
         "forget_bias": 1,
         "readout": readout,
+        "pool": "dg",
     }
     ours = GnnLstm(Shapes(3, {"connectivity": (windows, 9, 9)}), **settings)
     usual = UsualGnnLstm(9, 3, **settings)
@@ -78,7 +80,7 @@ def test_gnn_lstm_matches_the_step_by_step_sparse_model(skip, windows, self_term
 
 
 def test_padding_after_a_scan_does_not_reach_its_prediction():
-    model = GnnLstm(Shapes(2, {"connectivity": (2, 5, 5)}), 4, 2, 0.5, 1, 0.5, True, 0, "region").eval()
+    model = GnnLstm(Shapes(2, {"connectivity": (2, 5, 5)}), 4, 2, 0.5, 1, 0.5, True, 0, "region", "dg").eval()
     model.head.reset_parameters()
     nodes, series, frames = torch.randn(1, 2, 5, 5), torch.randn(1, 30, 5), torch.tensor([12])
     torch.testing.assert_close(
@@ -89,7 +91,7 @@ def test_padding_after_a_scan_does_not_reach_its_prediction():
 def test_dg_pool_loss_has_its_derived_minimum():
     pool = DGPool(6, 1, keep=0.5, prior=0)
     pool.direction.data.fill_(2)
-    pooled, mask, loss = pool(torch.tensor([5.0, 1, 5, 1, 1, 5]).view(1, 6, 1))
+    pooled, mask, loss = pool(torch.tensor([5.0, 1, 5, 1, 1, 5]).view(1, 6, 1), None)
     assert mask.tolist() == [[1, 0, 1, 0, 0, 1]]
     assert loss.item() == pytest.approx(0.3133, abs=1e-4)
     torch.testing.assert_close(pooled[..., 0], mask * 5 * torch.tensor(1.0).sigmoid())

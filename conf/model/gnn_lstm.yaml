@@ -1,5 +1,5 @@
 # @package _global_
-# docs/models.md says how these differ from the paper's settings, and how they were chosen.
+# docs/models/gnn_lstm.md says how these differ from the paper's settings, and how they were chosen.
 defaults:
   - override /connectivity: log
 
@@ -8,6 +8,7 @@ model:
   _target_: fmri_cli.models.gnn_lstm.GnnLstm
   hidden: 32
   skip: 2
+  pool: dg  # or none, diff, sag, attention
   keep: 0.8
   region_prior: 1.0
   dropout: 0.5

@@ -15,7 +15,9 @@ from torch import Tensor, nn
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.settings import Rate, Share
 from fmri_cli.models.base import Shapes
-from fmri_cli.models.layers import Dropout, GraphConv, tanh
+from fmri_cli.models.layers import Dropout, GraphConv, tanh, zero_head
+from fmri_cli.models.lstm import SeriesLstm
+from fmri_cli.models.pooling import POOLS, TopRegions
 
 
 class GraphCell(nn.Module):
@@ -54,42 +56,6 @@ def last_states(cell: nn.Module, skip: int, convolved: Tensor, graph: Tensor) ->
     return state
 
 
-class DGPool(nn.Module):
-    """Eqs. 15-20: keep the regions that score best, and push the scores of the kept and the rest apart.
-
-    With a `prior`, each region's score has a learned offset that starts with that spread. People then keep
-    much the same regions, and which ones a person keeps is no longer noise to the layer that follows.
-    """
-
-    def __init__(self, regions: int, hidden: int, keep: float, prior: float) -> None:
-        super().__init__()
-        self.kept = max(1, round(keep * regions))
-        self.direction = nn.Parameter(torch.randn(hidden) / hidden**0.5)
-        self.offsets = nn.Parameter(prior * torch.randn(regions)) if prior else 0
-
-    def forward(self, nodes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The gated states `(B, N, d)` with zeros for dropped regions, the mask `(B, N)`, the loss `(B,)`."""
-        scores = (nodes.float() * nn.functional.normalize(self.direction, dim=0)).sum(-1) + self.offsets
-        z = nn.functional.layer_norm(scores, scores.shape[-1:], eps=1e-10)
-        mask = torch.zeros_like(z).scatter_(-1, z.topk(self.kept, sorted=False).indices, 1.0)
-        loss = nn.functional.binary_cross_entropy_with_logits(z, mask, reduction="none").mean(-1)
-        return nodes * (z.sigmoid() * mask).unsqueeze(-1), mask, loss
-
-
-class SeriesLstm(nn.Module):
-    """The second branch: a plain LSTM over the region series."""
-
-    def __init__(self, regions: int, hidden: int) -> None:
-        super().__init__()
-        self.lstm = nn.LSTM(regions, hidden, batch_first=True)
-
-    def forward(self, series: Tensor, frames: Tensor) -> Tensor:
-        """The state `(B, d)` at each scan's own last frame, which the padding after it cannot reach."""
-        with torch.autocast(series.device.type, enabled=False):  # hundreds of steps add up rounding errors
-            states, _ = self.lstm(series)
-        return states.take_along_dim((frames - 1).view(-1, 1, 1), dim=1).squeeze(1)
-
-
 class GnnLstm(nn.Module):
     inputs = ("connectivity", "gcn_graph", "series", "frames")
     repeated = (GraphCell,)
@@ -105,6 +71,7 @@ class GnnLstm(nn.Module):
         self_term: bool,
         forget_bias: float,
         readout: Literal["region", "mean_max"],
+        pool: Literal["dg", "none", "diff", "sag", "attention"],
     ) -> None:
         super().__init__()
         *windows, regions, _ = shapes.inputs["connectivity"]
@@ -114,25 +81,51 @@ class GnnLstm(nn.Module):
         self.convolution = GraphConv(regions, skip * hidden, self_term)  # G(X) of every recurrence at once
         self.cells = nn.ModuleList(GraphCell(hidden, dropout, self_term, forget_bias) for _ in range(skip))
         self.merge = nn.Linear(sum(range(skip + 1)) * hidden, hidden)  # Eq. 14: a matrix for each last state
-        self.pool = DGPool(regions, hidden, keep, region_prior)
-        self.series = SeriesLstm(regions, hidden)
+        self.pool = POOLS[pool](regions, hidden, keep, region_prior)
+        self.series = SeriesLstm(regions, hidden, "last")
         self.dropout = Dropout(dropout)
-        self.head = nn.Linear((regions if readout == "region" else 2) * hidden + hidden, shapes.classes)
-        nn.init.zeros_(self.head.weight)  # a few hundred people could not train random weights away
+        self.head = zero_head(
+            (self.pool.size if readout == "region" else 2) * hidden + hidden, shapes.classes
+        )
 
     def forward(
         self, connectivity: Tensor, gcn_graph: Tensor, series: Tensor, frames: Tensor
     ) -> tuple[Tensor, Tensor]:
-        nodes, graph = windows_first(connectivity), windows_first(gcn_graph)
-        convolved = self.convolution(nodes, graph).chunk(len(self.cells), dim=-1)
-        states = [last_states(cell, p + 1, convolved[p], graph) for p, cell in enumerate(self.cells)]
-        pooled, mask, pool_loss = self.pool(self.merge(torch.cat([s for last in states for s in last], -1)))
+        pooled, mask, pool_loss = self.pool(*self._merged(connectivity, gcn_graph))
         if self.readout == "region":
             summary = pooled.flatten(1)
         else:
             largest = pooled.masked_fill(mask.unsqueeze(-1) == 0, -torch.inf).amax(1)
-            summary = torch.cat([pooled.sum(1) / self.pool.kept, largest], dim=-1)
+            summary = torch.cat([pooled.sum(1) / mask.sum(1, keepdim=True), largest], dim=-1)
         return self.head(self.dropout(torch.cat([summary, self.series(series, frames)], dim=-1))), pool_loss
+
+    def region_scores(self, connectivity: Tensor, gcn_graph: Tensor, **_: Tensor) -> Tensor | None:
+        """The pool's gate `(B, N)` on every region, kept or not. None if the pool does not score regions."""
+        if not isinstance(self.pool, TopRegions):
+            return None
+        nodes, graph = self._merged(connectivity, gcn_graph)
+        return self.pool.gates(self.pool.scores(nodes.float(), graph))
+
+    def window_states(self, connectivity: Tensor, gcn_graph: Tensor, **_: Tensor) -> Tensor:
+        """`H_t` of the recurrence without skips, `(B, W, N, d)`."""
+        convolved, graph = self._convolved(connectivity, gcn_graph)
+        state = memory = torch.zeros_like(convolved[0][0])
+        states = []
+        for inputs, graphs in zip(convolved[0], graph, strict=True):
+            state, memory = self.cells[0](inputs, graphs, state, memory)
+            states.append(state)
+        return torch.stack(states, dim=1)
+
+    def _convolved(self, connectivity: Tensor, gcn_graph: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
+        """Each recurrence's `G(X)` `(W, B, N, d)`, and `Â` `(W, B, N, N)`."""
+        graph = windows_first(gcn_graph)
+        return self.convolution(windows_first(connectivity), graph).chunk(len(self.cells), dim=-1), graph
+
+    def _merged(self, connectivity: Tensor, gcn_graph: Tensor) -> tuple[Tensor, Tensor]:
+        """`Hc` `(B, N, d)`, and the last window's `Â`."""
+        convolved, graph = self._convolved(connectivity, gcn_graph)
+        states = [last_states(cell, p + 1, convolved[p], graph) for p, cell in enumerate(self.cells)]
+        return self.merge(torch.cat([state for last in states for state in last], dim=-1)), graph[-1]
 
 
 def windows_first(values: Tensor) -> Tensor:

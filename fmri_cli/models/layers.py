@@ -53,3 +53,10 @@ class GraphConv(nn.Module):
         else:
             mixed = flat_graph @ projected
         return mixed.relu_().view(*nodes.shape[:-1], -1)
+
+
+def zero_head(inputs: int, classes: int) -> nn.Linear:
+    """A last layer whose weights start at zero: a few hundred people could not train random ones away."""
+    head = nn.Linear(inputs, classes)
+    nn.init.zeros_(head.weight)
+    return head
