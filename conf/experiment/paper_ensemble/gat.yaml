@@ -1,0 +1,6 @@
+model:
+  hidden: 64
+  layers: 3
+  heads: 8
+  dropout: 0.5
+  readout: mean

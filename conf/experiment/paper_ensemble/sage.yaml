@@ -1,0 +1,5 @@
+model:
+  hidden: 64
+  layers: 3
+  dropout: 0.3
+  readout: mean

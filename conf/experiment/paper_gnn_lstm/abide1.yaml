@@ -1,0 +1,4 @@
+atlas: aal
+pipeline: cpac
+strategy: filt_noglobal
+frames: 176
