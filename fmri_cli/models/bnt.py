@@ -1,0 +1,89 @@
+"""Brain Network Transformer (Kan et al. 2022). Each region is a token: its row of connectivity.
+
+Shapes: B scans, N regions, which is also a token's width.
+"""
+
+from itertools import pairwise
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from fmri_cli.core.settings import Rate
+from fmri_cli.models.base import Shapes
+from fmri_cli.models.layers import Dropout
+from fmri_cli.models.whole_scan import count_regions
+
+_CLUSTER_WIDTH, _HEAD = 8, (256, 32)
+
+
+class EncoderLayer(nn.Module):
+    """A post-norm transformer layer. A head is `ceil(N / heads)` wide, so any N will do."""
+
+    def __init__(self, width: int, heads: int, feed_forward: int, dropout: float) -> None:
+        super().__init__()
+        self.heads, inner = heads, heads * -(-width // heads)
+        self.project, self.merge = nn.Linear(width, 3 * inner), nn.Linear(inner, width)
+        nn.init.xavier_uniform_(self.project.weight)
+        nn.init.zeros_(self.project.bias)
+        nn.init.zeros_(self.merge.bias)
+        self.widen, self.narrow = nn.Linear(width, feed_forward), nn.Linear(feed_forward, width)
+        self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.dropout = Dropout(dropout)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        tokens = self.norm1(tokens + self.dropout(self.attend(tokens)))
+        # Flat rows: changing a view in place would copy the widest tensor in the backward pass.
+        wide = self.dropout(self.widen(tokens.flatten(0, 1)).relu_())
+        return self.norm2(tokens + self.dropout(self.narrow(wide)).view_as(tokens))
+
+    def attend(self, tokens: Tensor) -> Tensor:
+        query, key, value = (
+            part.transpose(1, 2) for part in self.project(tokens).unflatten(2, (3, self.heads, -1)).unbind(2)
+        )
+        rate = self.dropout.p * self.training
+        if rate and tokens.is_cpu:  # the CPU's fused kernel has no dropout, and its stand-in is slow
+            mixed = self.dropout(((query * query.shape[-1] ** -0.5) @ key.mT).softmax(-1)) @ value
+        else:
+            mixed = nn.functional.scaled_dot_product_attention(query, key, value, dropout_p=rate)
+        return self.merge(mixed.transpose(1, 2).flatten(2))
+
+
+class Bnt(nn.Module):
+    inputs = ("connectivity",)
+    repeated = (EncoderLayer,)
+    centres: Tensor
+
+    def __init__(
+        self,
+        shapes: Shapes,
+        layers: PositiveInt,
+        heads: PositiveInt,
+        feed_forward: PositiveInt,
+        bottleneck: PositiveInt,
+        clusters: PositiveInt,
+        dropout: Rate,
+    ) -> None:
+        super().__init__()
+        regions = count_regions(shapes)
+        self.encode = nn.Sequential(
+            *(EncoderLayer(regions, heads, feed_forward, dropout) for _ in range(layers))
+        )
+        self.bottleneck = _mlp(regions**2, bottleneck, bottleneck, regions**2)
+        # More centres than regions cannot be orthogonal; then they are spread as a tight frame.
+        centres = nn.init.orthogonal_(torch.empty(clusters, regions))
+        self.register_buffer("centres", nn.functional.normalize(centres))
+        self.reduce = nn.Linear(regions, _CLUSTER_WIDTH)
+        self.classify = _mlp(clusters * _CLUSTER_WIDTH, *_HEAD, shapes.classes)
+
+    def forward(self, connectivity: Tensor) -> Tensor:
+        nodes = self.bottleneck(self.encode(connectivity).flatten(1)).view_as(connectivity)
+        # The orthonormal clustering readout. Nodes are narrowed before they are summed, which is cheaper.
+        assignment = (nodes @ self.centres.T).square().softmax(-1)  # (B, N, clusters)
+        clusters = assignment.mT @ (nodes @ self.reduce.weight.T) + self.reduce.bias
+        return self.classify(nn.functional.leaky_relu(clusters).flatten(1))
+
+
+def _mlp(*widths: int) -> nn.Sequential:
+    pairs = pairwise(widths)
+    return nn.Sequential(*(part for pair in pairs for part in (nn.Linear(*pair), nn.LeakyReLU())))[:-1]
