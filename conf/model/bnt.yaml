@@ -17,7 +17,7 @@ features:
   standardise: true
 
 train:
-  epochs: 8
-  patience: 2
+  epochs: 30
+  patience: 3
   batch_size: 16
   lr: 1e-4

@@ -14,7 +14,7 @@ features:
   standardise: true
 
 train:
-  epochs: 30
-  patience: 3
+  epochs: 50
+  patience: 5
   batch_size: 16
   lr: 5e-4

@@ -7,7 +7,7 @@ model:
   dropout: 0.49
 
 train:
-  epochs: 60
+  epochs: 200
   patience: 10
   batch_size: 64
   optimizer: adam

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from fmri_cli.core.settings import Rate
 from fmri_cli.models.base import Shapes
 from fmri_cli.models.layers import Dropout
-from fmri_cli.models.whole_scan import count_regions
+from fmri_cli.models.whole_scan import count_regions, in_pieces
 
 _CLUSTER_WIDTH, _HEAD = 8, (256, 32)
 
@@ -69,6 +69,7 @@ class Bnt(nn.Module):
         self.encode = nn.Sequential(
             *(EncoderLayer(regions, heads, feed_forward, dropout) for _ in range(layers))
         )
+        self.values_per_scan = regions * (2 * feed_forward + 2 * heads * regions)  # of the widest tensors
         self.bottleneck = _mlp(regions**2, bottleneck, bottleneck, regions**2)
         # More centres than regions cannot be orthogonal; then they are spread as a tight frame.
         centres = nn.init.orthogonal_(torch.empty(clusters, regions))
@@ -77,7 +78,8 @@ class Bnt(nn.Module):
         self.classify = _mlp(clusters * _CLUSTER_WIDTH, *_HEAD, shapes.classes)
 
     def forward(self, connectivity: Tensor) -> Tensor:
-        nodes = self.bottleneck(self.encode(connectivity).flatten(1)).view_as(connectivity)
+        tokens = in_pieces(self.encode, connectivity, self.values_per_scan)
+        nodes = self.bottleneck(tokens.flatten(1)).view_as(connectivity)
         # The orthonormal clustering readout. Nodes are narrowed before they are summed, which is cheaper.
         assignment = (nodes @ self.centres.T).square().softmax(-1)  # (B, N, clusters)
         clusters = assignment.mT @ (nodes @ self.reduce.weight.T) + self.reduce.bias

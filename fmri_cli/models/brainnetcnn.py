@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from fmri_cli.core.settings import Rate
 from fmri_cli.models.base import Shapes
 from fmri_cli.models.layers import Dropout
-from fmri_cli.models.whole_scan import count_regions
+from fmri_cli.models.whole_scan import count_regions, in_pieces
 
 SLOPE = 0.33
 _HEAD = (128, 30)
@@ -64,6 +64,7 @@ class BrainNetCnn(nn.Module):
         super().__init__()
         regions = count_regions(shapes)
         self.first, self.second = EdgeToEdge(regions, 1, channels[0]), EdgeToEdge(regions, *channels)
+        self.values_per_scan = channels[0] * regions**2
         self.edge_to_node = nn.Linear(channels[1] * regions, 1)
         self.classify = nn.Sequential()  # its first layer is the node-to-graph filter
         for widths in pairwise((regions, hidden, *_HEAD)):
@@ -71,9 +72,13 @@ class BrainNetCnn(nn.Module):
         self.classify.append(nn.Linear(_HEAD[-1], shapes.classes))
 
     def forward(self, connectivity: Tensor) -> Tensor:
+        nodes = in_pieces(self.filter_edges, connectivity, self.values_per_scan)
+        return self.classify(nn.functional.leaky_relu(nodes, SLOPE))
+
+    def filter_edges(self, connectivity: Tensor) -> Tensor:
+        """From `(B, N, N)` to `(B, N)`."""
         rows, columns = self.second(edge_map(*self.first(connectivity.unsqueeze(2))))
         if rows.is_cpu:
-            nodes = filter_by_sorting(rows, columns, self.edge_to_node.weight) + self.edge_to_node.bias
-        else:  # on a GPU, running sums and the gradient of `gather` differ from run to run
-            nodes = self.edge_to_node(edge_map(rows, columns).flatten(2)).squeeze(2)
-        return self.classify(nn.functional.leaky_relu(nodes, SLOPE))
+            return filter_by_sorting(rows, columns, self.edge_to_node.weight) + self.edge_to_node.bias
+        # On a GPU, running sums and the gradient of `gather` differ from run to run.
+        return self.edge_to_node(edge_map(rows, columns).flatten(2)).squeeze(2)
