@@ -9,6 +9,9 @@ defaults:
   - cv: kfold
   - protocol: strict
   - experiment: null
+  - optional experiment@_global_: ${experiment}/${model}
+  - optional experiment@data: ${experiment}/${data}
+  - optional experiment@features: ${experiment}/${model}_${data}
   - override hydra/help: fmri_run
   - override hydra/job_logging: none
 
