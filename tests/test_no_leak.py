@@ -1,6 +1,6 @@
 """Nothing about a fold's test people reaches what that fold learns.
 
-Every model and connectivity kind in `conf/` is covered, so a new one inherits the test.
+Every connectivity kind in `conf/` is covered, so a new one inherits the test. `test_contract` has the models.
 """
 
 from dataclasses import replace
@@ -45,12 +45,11 @@ def assert_unchanged(before, after):
 
 
 @pytest.mark.parametrize("connectivity", options("connectivity"))
-@pytest.mark.parametrize("model", options("model"))
+@pytest.mark.parametrize("model", ["linear", "gnn_lstm"])
 def test_test_people_do_not_change_the_fit(model, connectivity):
     before, after = fits_before_and_after_noise(f"model={model}", f"connectivity={connectivity}")
     assert_unchanged(before, after)
-    if model != "majority":
-        assert not np.array_equal(before.probabilities, after.probabilities)  # the noise did arrive
+    assert not np.array_equal(before.probabilities, after.probabilities)  # the noise did arrive
 
 
 @pytest.mark.parametrize("connectivity", ["log", "tangent"])

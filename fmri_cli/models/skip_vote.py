@@ -1,0 +1,72 @@
+"""Skip-Vote-Net. Its vote has no parameters, and is `features.segments.vote`.
+
+Enhanced ADHD classification through deep learning and dynamic resting state fMRI analysis (2024).
+Scientific Reports. doi:10.1038/s41598-024-74282-y.
+
+B segments, N regions, F filters in the first block.
+"""
+
+import math
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from fmri_cli.core.settings import Rate
+from fmri_cli.models.base import Shapes
+from fmri_cli.models.layers import Dropout
+
+
+class SkipBlock(nn.Module):
+    """`tanh(approximation(x)) + tanh(detail(x))`, max-pooled: a 3 x 3 and a 1 x 1 convolution."""
+
+    def __init__(self, inputs: int, filters: int, detail: bool, pool: int = 1) -> None:
+        super().__init__()
+        self.approximation = nn.Conv2d(inputs, filters, 3, padding=1)
+        self.detail = nn.Linear(inputs, filters) if detail else None
+        self.pool = nn.MaxPool2d(pool) if pool > 1 else nn.Identity()
+
+    def forward(self, image: Tensor) -> Tensor:
+        # tanh(x) = 2 sigmoid(2x) - 1. On a CPU the sigmoid is three times as fast, and the rest can wait
+        # until after pooling. In bf16 it would be too coarse.
+        by_sigmoid = image.is_cpu and not torch.is_autocast_enabled("cpu")
+        gain, squash = (2, torch.sigmoid_) if by_sigmoid else (1, torch.tanh_)
+        wide, point = self.approximation, self.detail
+        total = squash(nn.functional.conv2d(image, gain * wide.weight, gain * wide.bias, padding=1))
+        if point:
+            cells = image.permute(0, 2, 3, 1)
+            mixed = squash(nn.functional.linear(cells.flatten(0, 2), gain * point.weight, gain * point.bias))
+            total = total + mixed.view(*cells.shape[:3], -1).permute(0, 3, 1, 2)
+        total = self.pool(total)
+        return torch.add(total.new_full((), -1 - bool(point)), total, alpha=2) if by_sigmoid else total
+
+
+class SkipVote(nn.Module):
+    inputs = ("connectivity",)
+
+    def __init__(
+        self, shapes: Shapes, filters: PositiveInt, detail: bool, skips: bool, dropout: Rate
+    ) -> None:
+        super().__init__()
+        *windows, regions, _ = shapes.inputs["connectivity"]
+        first = min(3, regions)
+        last = min(4, regions // first)
+        self.block1 = SkipBlock(math.prod(windows), filters, detail)
+        self.block2 = SkipBlock(filters, 2 * filters, detail)
+        self.block3 = SkipBlock(2 * filters, 4 * filters, detail, first)
+        self.skip_pool = nn.MaxPool2d(first) if skips else None
+        self.block4 = SkipBlock((7 if skips else 4) * filters, 8 * filters, detail, last)
+        self.dropout = Dropout(dropout)
+        self.head = nn.Linear(8 * filters * (regions // first // last) ** 2, shapes.classes)
+        for name, values in self.named_parameters():
+            (nn.init.xavier_uniform_ if name.endswith("weight") else nn.init.zeros_)(values)
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, connectivity: Tensor) -> Tensor:
+        image = connectivity.view(len(connectivity), -1, *connectivity.shape[-2:])
+        first = self.block1(image)
+        second = self.block2(first)
+        pooled = self.block3(second)
+        if self.skip_pool:
+            pooled = torch.cat([self.skip_pool(first), self.skip_pool(second), pooled], dim=1)
+        return self.head(self.dropout(self.block4(pooled).flatten(1)))
