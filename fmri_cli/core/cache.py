@@ -3,7 +3,9 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -14,6 +16,27 @@ from fmri_cli.core.progress import Progress
 
 Arrays = dict[str, np.ndarray]
 _CHECKSUM_LENGTH = len(digest())
+
+
+@dataclass(frozen=True, eq=False)
+class Mapped:
+    """An array that lies at the end of the file at `path` or, without one, in memory."""
+
+    values: np.ndarray
+    path: Path | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process maps the file for itself."""
+        if self.path and self.path.exists():
+            return _map, (self.path, self.values.dtype, self.values.shape)
+        return Mapped, (self.values,)
+
+
+def _map(path: Path, dtype: np.dtype, shape: tuple[int, ...]) -> Mapped:
+    import torch  # numpy would keep each file open, and a process may only have about a thousand
+
+    content = torch.from_file(str(path), size=path.stat().st_size, dtype=torch.uint8).numpy()
+    return Mapped(content[-dtype.itemsize * int(np.prod(shape)) :].view(dtype).reshape(shape), path)
 
 
 class Cache:
@@ -28,7 +51,7 @@ class Cache:
 
     def get(self, key: str, make: Callable[[], Arrays]) -> Arrays:
         """The arrays stored under `key`, a digest of everything that they depend on."""
-        path = self._folder / key[:2] / f"{key}.entry"
+        path = self._path(key)
         with suppress(OSError), path.open("rb") as file:
             checksum, content = file.read(_CHECKSUM_LENGTH), file.read()
             if checksum == digest(key, content).encode():
@@ -39,6 +62,19 @@ class Cache:
         if self._writable and self._written < self._limit_bytes:
             self._store(path, key, safetensors.numpy.save(arrays))
         return arrays
+
+    def mapped(self, key: str, make: Callable[[], np.ndarray]) -> Mapped:
+        """One large array, as by `get`, but left on disk for the system to page in and to share."""
+        values = self.get(key, lambda: {"values": make()})["values"]
+        with suppress(OSError, RuntimeError, ValueError):
+            found = _map(self._path(key).absolute(), values.dtype, values.shape)
+            # A damaged entry is still there if it could not be replaced.
+            if np.array_equal(found.values.view(np.uint8), values.view(np.uint8)):
+                return found
+        return Mapped(values)
+
+    def _path(self, key: str) -> Path:
+        return self._folder / key[:2] / f"{key}.entry"
 
     def _store(self, path: Path, key: str, content: bytes) -> None:
         try:

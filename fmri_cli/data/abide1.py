@@ -5,7 +5,7 @@ Di Martino et al. 2014 (the data) and Craddock et al. 2013 (the preprocessing). 
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import pandas as pd
 
@@ -14,6 +14,8 @@ from fmri_cli.core.errors import UserError
 from fmri_cli.core.progress import Progress
 from fmri_cli.data.download import download_missing
 from fmri_cli.data.exclusions import first_reason
+from fmri_cli.data.image_origins import AtlasFile, ImageFile
+from fmri_cli.data.images import ImageKeys
 from fmri_cli.data.matrices import Matrix
 from fmri_cli.data.releases import OneOrMore, Release
 from fmri_cli.data.series import DamagedFile, SeriesFile
@@ -24,6 +26,7 @@ PHENOTYPES = "Phenotypic_V1_0b_preprocessed1.csv"
 CLASSES = ("control", "autism")
 Atlas = Literal["aal", "cc200", "cc400", "dosenbach160", "ez", "ho", "tt"]
 _DIAGNOSES = {1: "autism", 2: "control"}
+_RADIUS = 5  # of an atlas's spheres, in millimetres
 _MISSING = ("-9999", "-9999.0")
 
 
@@ -52,6 +55,8 @@ class Abide1(Abide):
     pipeline: Literal["cpac", "ccs", "dparsf", "niak"]
     strategy: Literal["filt_global", "filt_noglobal", "nofilt_global", "nofilt_noglobal"]
     url: str
+    image_atlas: str | None
+    atlas_url: str | None
 
     def listing(self, progress: Progress) -> Listing:
         path = self.root / "ABIDE_pcp" / PHENOTYPES
@@ -72,16 +77,36 @@ class Abide1(Abide):
         series = {
             str(atlas): {scan: self._file(scan, atlas) for scan in scans["scan"]} for atlas in self.atlas
         }
-        return Listing(scans, CLASSES, series, regions={atlas: self.region_table(atlas) for atlas in series})
+        return Listing(
+            scans,
+            CLASSES,
+            series,
+            regions={atlas: self.region_table(atlas) for atlas in series},
+            images={scan: self._image(scan) for scan in scans["scan"]},
+            image_atlas=lambda: self._image_atlas(progress),
+        )
 
     def fetch_extras(self, progress: Progress) -> None:
         self.fetch_atlases(self.atlas, f"{self.url.rstrip('/')}/Resources", "data.url", progress)
 
     def _file(self, scan: str, atlas: str) -> SeriesFile:
-        folder, name = f"{self.pipeline}/{self.strategy}", f"{scan}_rois_{atlas}.1D"
-        url = f"{self.url.rstrip('/')}/Outputs/{folder}/rois_{atlas}/{name}"
         kind = _Dosenbach if atlas == "dosenbach160" else SeriesFile
-        return kind(self.root / "ABIDE_pcp" / folder / name, url)
+        return kind(*self._place(scan, f"rois_{atlas}", ".1D"))
+
+    def _image(self, scan: str) -> ImageFile:
+        path, url = self._place(scan, "func_preproc", ".nii.gz")
+        return ImageFile(path, url=url)
+
+    def _place(self, scan: str, derivative: str, ending: str) -> tuple[Path, str]:
+        folder, name = f"{self.pipeline}/{self.strategy}", f"{scan}_{derivative}{ending}"
+        url = f"{self.url.rstrip('/')}/Outputs/{folder}/{derivative}/{name}"
+        return self.root / "ABIDE_pcp" / folder / name, url
+
+    def _image_atlas(self, progress: Progress) -> AtlasFile:
+        name = self.image_atlas or self.atlas[0]
+        in_release = f"{self.url.rstrip('/')}/Resources" if name.lower() in get_args(Atlas) else None
+        keys = ImageKeys(atlas_names=None, atlas_url=self.atlas_url or in_release, radius=_RADIUS)
+        return AtlasFile(keys.parcellation(name, self.root, progress, "data.image_atlas"))
 
 
 class _Dosenbach(SeriesFile):

@@ -1,7 +1,8 @@
 """A lab's own cohort as its pipeline wrote it: a BIDS derivatives folder and a participants sheet."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -18,6 +19,7 @@ from fmri_cli.data.atlases import Parcellation, download_atlas, standard_atlas
 from fmri_cli.data.bids_files import ABSENT, BidsFile, Derivatives, by_scan, choose, joined_runs, one_pipeline
 from fmri_cli.data.bids_people import find_participants, with_people
 from fmri_cli.data.bids_regions import series_regions, standard_name
+from fmri_cli.data.image_origins import AtlasFile
 from fmri_cli.data.images import ImageSeries, repetition_time
 from fmri_cli.data.labels import choose_classes
 from fmri_cli.data.series import DamagedFile, Origin, stamp
@@ -109,7 +111,15 @@ class Bids(Table):
             series[atlas] = {scan: one.origin for scan, one in found.items()}
             scans = _with_findings(scans, found, atlas)
         scans, classes = choose_classes(scans, self.classes, self.positive, where)
-        return Listing(scans, classes, series, regions=regions, where=where)
+        listing = Listing(scans, classes, series, regions=regions, where=where)
+        if not parcellations:
+            return listing
+        first = next(iter(parcellations))
+        return replace(
+            listing,
+            images={s: o for s, o in series[first].items() if isinstance(o, fmriprep.Denoised)},
+            image_atlas=partial(AtlasFile, parcellations[first]),
+        )
 
     def fetch_extras(self, progress: Progress) -> None:
         _, files = self._discover()

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,14 +12,18 @@ from fmri_cli.core.hashing import digest
 from fmri_cli.data.atlases import open_image
 from fmri_cli.data.bids_files import BidsFile, Derivatives
 from fmri_cli.data.bids_sidecars import DISPLACEMENT, read_columns
+from fmri_cli.data.cubes import Grid
+from fmri_cli.data.image_origins import ImageFile
 from fmri_cli.data.images import ImageSeries, slow_module
-from fmri_cli.data.series import DamagedFile, Download, cached
+from fmri_cli.data.series import DamagedFile, Download, cached, stamp
 
 STRATEGIES = ("simple", "scrubbing", "compcor", "ica_aroma", "none")
 _UNSTEADY = "non_steady_state_outlier"
 # The rest of nilearn's scrubbing rule. It is applied here, so that listing a cohort needs no nilearn.
 _MAX_DVARS, _SHORTEST_STRETCH = 1.5, 5
-_VERSION = digest(Path(__file__).with_stem("bids_cleaning").read_bytes())
+_VERSION = digest(
+    *(Path(__file__).with_stem(name).read_bytes() for name in ("bids_cleaning", "bids_fmriprep"))
+)
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,10 @@ def count_frames(path: Path) -> int:
 
 @dataclass(frozen=True)
 class Denoised:
-    """The extraction is cached by itself, so that trying other settings never reads the image again."""
+    """The origin of a scan's series and of its cube, whose voxels are denoised as the regions are.
+
+    The extraction is cached by itself, so that trying other settings on series never reads the image again.
+    """
 
     image: ImageSeries
     confounds: Path | None
@@ -101,17 +109,36 @@ class Denoised:
 
     def read(self, cache: Cache) -> np.ndarray:
         raw = self.image.read(cache)
+        return cached(cache, self._files, [*self._settings, digest(raw)], lambda: self._clean(raw))
 
-        def make() -> np.ndarray:
-            kept = np.ones(len(raw), dtype=bool)
-            if self.confounds:
-                kept = self.denoising.kept(motion_columns(self.confounds))
-            if len(kept) != len(raw):
-                raise DamagedFile(f"it has {len(raw)} frames, and its confounds have {len(kept)} rows")
-            cleaning = slow_module("bids_cleaning")
-            cleaned: np.ndarray = cleaning.clean(raw, self.image.path, kept, self.tr, self.denoising)
-            return cleaned
+    def version(self) -> Any:
+        return [self._file.version(), list(map(stamp, self._files)), self._settings]
 
+    def grid(self) -> Grid:
+        return self._file.grid()
+
+    def cube(self, size: int) -> np.ndarray:
+        return self._file.cube(size, self._clean)
+
+    @property
+    def _file(self) -> ImageFile:
+        return ImageFile(self.image.path, self.image.mask)
+
+    @property
+    def _files(self) -> list[Path]:
         files = [self.confounds, self.confounds.with_suffix(".json")] if self.confounds else []
-        settings = [_VERSION, digest(raw), self.tr, asdict(self.denoising)]
-        return cached(cache, [path for path in files if path.exists()], settings, make)
+        return [path for path in files if path.exists()]
+
+    @property
+    def _settings(self) -> list[Any]:
+        return [_VERSION, self.tr, asdict(self.denoising)]
+
+    def _clean(self, raw: np.ndarray) -> np.ndarray:
+        kept = np.ones(len(raw), dtype=bool)
+        if self.confounds:
+            kept = self.denoising.kept(motion_columns(self.confounds))
+        if len(kept) != len(raw):
+            raise DamagedFile(f"it has {len(raw)} frames, and its confounds have {len(kept)} rows")
+        cleaning = slow_module("bids_cleaning")
+        cleaned: np.ndarray = cleaning.clean(raw, self.image.path, kept, self.tr, self.denoising)
+        return cleaned

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fmri_cli.core.hashing import digest
+from fmri_cli.data.scan_images import ScanImages
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Cohort:
     simulated: bool
     # atlas -> one row per region: `id` and, where known, `name`, `network`, `x`, `y` and `z`
     regions: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    images: ScanImages | None = None  # None if the source has only region series
 
     @cached_property
     def people(self) -> pd.DataFrame:

@@ -1,11 +1,13 @@
 """Downloading what is missing: in parallel, with retries, and each file whole or not at all."""
 
+import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlencode
 from xml.etree import ElementTree
 
@@ -17,6 +19,7 @@ from fmri_cli.core.parallel import thread_map
 from fmri_cli.core.progress import Progress
 from fmri_cli.data.series import DamagedFile
 
+T = TypeVar("T")
 CONNECTIONS = 8
 PAUSES = (0.2, 0.5, 1.5)  # seconds before each further try
 TIMEOUT = (4, 30)  # seconds to connect, and between two packets
@@ -48,6 +51,32 @@ def download_missing(
             f"Run the command again to fetch only those, set {key} to a mirror, "
             f"or get them yourself and put them here:\n  {listed}"
         )
+
+
+def announce_size(urls: Mapping[Path, str], progress: Progress) -> None:
+    """Before a large download: say how much is missing, as the server states it, and refuse a full disk."""
+    missing = {path: url for path, url in urls.items() if not path.exists()}
+    if not missing:
+        return
+    sizes = thread_map(_Downloader(bytes).size, missing.values(), threads=CONNECTIONS)
+    known, folder = list(filter(None, sizes)), next(iter(missing)).absolute().parent
+    files = f"{len(missing):,} file{'s' * (len(missing) > 1)}"
+    if not known:
+        progress.note(f"To download: {files} to {folder}. The server does not say how large.")
+        return
+    total = sum(known) * len(missing) / len(known)
+    amount = "about " * (len(known) < len(missing)) + _in_words(total)
+    free = shutil.disk_usage(next(filter(Path.exists, (folder, *folder.parents)))).free
+    if total > free:
+        raise UserError(
+            f"The download is {amount} in {files}, and {folder} has room for {_in_words(free)}. "
+            "Set data.root to a larger disk, or choose fewer people with data.people."
+        )
+    progress.note(f"To download: {amount} in {files}, to {folder}. Ctrl-C keeps the finished ones.")
+
+
+def _in_words(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
 
 
 def list_bucket(url: str, prefix: str) -> Iterator[str]:
@@ -93,31 +122,48 @@ class _Downloader:
             return str(error)
         return ""
 
+    def size(self, url: str) -> int | None:
+        """In bytes, if the server states it."""
+        with suppress(NoAnswer, ValueError):
+            return int(self._patiently(self._head, url))
+        return None
+
     def content(self, url: str) -> bytes:
+        return self._patiently(self._get, url)
+
+    def _patiently(self, ask: Callable[[str], T], url: str) -> T:
         for pause in (0, *PAUSES):
             if self._given_up:
                 raise NoAnswer(self._given_up)
             time.sleep(pause)
             try:
-                content = self._get(url)
+                answer = ask(url)
             except (requests.RequestException, DamagedFile) as error:
                 cause, passing = self._explain(error)
                 if not passing:
                     break
             else:
                 self._failures_in_a_row = 0
-                return content
+                return answer
         self._failures_in_a_row += 1
         # Without this, a thousand files would each wait for a server that is down.
         if not self._answered or (passing and self._failures_in_a_row >= CONNECTIONS):
             self._given_up = cause
         raise NoAnswer(cause)
 
-    def _get(self, url: str) -> bytes:
+    def _request(self, method: str, url: str) -> requests.Response:
         if not hasattr(self._local, "session"):
             self._local.session = requests.Session()
-        response = self._local.session.get(url, timeout=TIMEOUT, stream=True)
+        response = self._local.session.request(method, url, timeout=TIMEOUT, stream=method == "GET")
         self._answered = True
+        return response
+
+    def _head(self, url: str) -> str:
+        response = self._request("HEAD", url)
+        return response.headers.get("Content-Length", "") if response.ok else ""
+
+    def _get(self, url: str) -> bytes:
+        response = self._request("GET", url)
         content: bytes = response.content
         response.raise_for_status()
         self._check(content)

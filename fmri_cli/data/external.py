@@ -9,6 +9,7 @@ import pandas as pd
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.data.people import plain_id
+from fmri_cli.data.scan_images import ScanImages
 from fmri_cli.data.sheets import fold
 
 EXTERNAL = "in_test_cohort"  # the column that tells the two apart
@@ -62,7 +63,19 @@ def join(
         arrays = [*first, *second]
         series[atlas] = [arrays[row] for row in rows]
     both = both.drop(columns="_row")
-    return replace(train, listed=both, scans=scans, series=series, simulated=simulated, regions=regions)
+    images = _images(train, test, dict(zip(listed["scan"][kept], theirs["scan"][kept], strict=True)))
+    return Cohort(both, scans, train.classes, series, simulated, regions, images)
+
+
+def _images(train: Cohort, test: Cohort, renamed: dict[str, str]) -> ScanImages | None:
+    """Both cohorts' images, with the training cohort's atlas. `renamed` has the test scans' new names."""
+    if not (ours := train.images):
+        return None
+    origins, frames = {scan: ours.origins[scan] for scan in ours.frames if scan in ours.origins}, {}
+    if theirs := test.images:
+        origins |= {new: theirs.origins[old] for old, new in renamed.items() if old in theirs.origins}
+        frames = {new: theirs.frames[old] for old, new in renamed.items()}
+    return replace(ours, origins=origins, frames={**ours.frames, **frames})
 
 
 def _set_apart(train: Cohort, test: pd.DataFrame, shared_ids: bool, group: str | None) -> pd.DataFrame:

@@ -25,7 +25,7 @@ from fmri_cli.data.series import DamagedFile, Download, cached
 
 MAX_VOXELS = 100_000_000  # in one frame; a head at 1 mm has under 10 million
 _VERSION = digest(
-    *(Path(__file__).with_stem(name).read_bytes() for name in ("images_extraction", "atlases")),
+    *(Path(__file__).with_stem(name).read_bytes() for name in ("images_extraction", "atlases", "cubes")),
     version("nilearn"),
 )
 _SECONDS = {"sec": 1, "msec": 1e-3, "usec": 1e-6}
@@ -39,12 +39,14 @@ class ImageKeys(Settings):
     atlas_url: str | None
     radius: Annotated[float, Field(gt=0, le=50)]
 
-    def parcellation(self, atlas: str, root: Path, progress: Progress) -> Parcellation:
+    def parcellation(
+        self, atlas: str, root: Path, progress: Progress, key: str = "data.atlas"
+    ) -> Parcellation:
         """The atlas with this name or path. A standard one is downloaded if it is missing."""
         found = standard_atlas(atlas, root, self.atlas_url)
         if found is None:
             if not (path := Path(atlas).expanduser()).exists():
-                raise UserError(f"data.atlas={atlas} is neither a file nor one of: {STANDARD}.")
+                raise UserError(f"{key}={atlas} is neither a file nor one of: {STANDARD}.")
             found = own_atlas(path, self.atlas_names)
         found.download(progress, "data.atlas_url")
         return Parcellation(found, found.regions(), self.radius)
@@ -74,7 +76,7 @@ class ImageSeries:
 
     def _extract(self) -> np.ndarray:
         with open_image(self.path) as image:
-            _check(image)
+            check_scan(image)
             series: np.ndarray = slow_module("images_extraction").extract(image, self.mask, self.parcellation)
         return series
 
@@ -106,7 +108,7 @@ def repetition_time(path: Path) -> float | None:
     return round(step * _SECONDS[unit], 6) if unit in _SECONDS and step > 0 else None
 
 
-def _check(image: Any) -> None:
+def check_scan(image: Any) -> None:
     if image.ndim != 4:
         raise DamagedFile(
             f"it has the shape {image.shape}, and a scan has three axes of space and one of time"

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -18,38 +18,29 @@ from nilearn.regions import img_to_signals_labels, img_to_signals_maps
 from scipy.spatial import KDTree
 
 from fmri_cli.data.atlases import Parcellation, open_image, reading
+from fmri_cli.data.cubes import Grid, blocks
 from fmri_cli.data.regions import XYZ
 from fmri_cli.data.series import DamagedFile
 
-BLOCK = 2**25  # values read at a time, so that a long scan's background is never in memory whole
 # The voxels that are used, the regions that have any, and a function from `(voxels, frames)` to their series.
 Plan = tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]
-Grid = tuple[tuple[int, ...], tuple[float, ...]]  # a shape and a flattened affine
 _RESAMPLING = threading.Lock()
 
 
 def extract(image: Any, mask: Path | None, parcellation: Parcellation) -> np.ndarray:
     """`(frames, regions)`. A region that the image does not cover keeps its column, as zeros."""
-    grid = (image.shape[:3], tuple(image.affine.flat))
-    inside = np.isfinite(image.dataobj[..., 0])  # SPM writes NaN outside the brain
-    if mask:
-        try:
-            with open_image(mask) as brain:
-                inside &= _on_grid(brain, grid, "nearest").any(axis=3)
-        except DamagedFile as error:
-            raise DamagedFile(f"its brain mask {mask.name} cannot be used: {error}") from None
+    inside = usable_voxels(image, mask)
     if parcellation.atlas.kind == "spheres":
         voxels, columns, reduce = _spheres(inside, image.affine, parcellation)
     else:
-        with _RESAMPLING:  # one thread does it for all
-            values = _atlas_on_grid(parcellation, grid)
+        values = atlas_on_grid(parcellation, Grid.of(image))
         plan = _maps if parcellation.atlas.kind == "maps" else _labels
         voxels, columns, reduce = plan(inside, values, parcellation)
     if not len(columns):
         raise DamagedFile(f"no region of {parcellation.atlas.name} lies in it, so their spaces differ")
 
     used = np.empty((voxels.sum(), image.shape[3]), dtype=np.float32)
-    for frames in _blocks(image.shape):
+    for frames in blocks(image.shape):
         used[:, frames] = image.dataobj[..., frames][voxels]
     if not np.isfinite(used).all():
         raise DamagedFile("it has missing or infinite values in some frames")
@@ -58,9 +49,20 @@ def extract(image: Any, mask: Path | None, parcellation: Parcellation) -> np.nda
     return series
 
 
-def _blocks(shape: tuple[int, ...]) -> Iterator[slice]:
-    step = max(1, BLOCK // int(np.prod(shape[:3])))
-    return (slice(start, start + step) for start in range(0, shape[3], step))
+def usable_voxels(image: Any, mask: Path | None) -> np.ndarray:
+    inside = np.isfinite(image.dataobj[..., 0])  # SPM writes NaN outside the brain
+    if mask:
+        try:
+            with open_image(mask) as brain:
+                inside &= _on_grid(brain, Grid.of(image), "nearest").any(axis=3)
+        except DamagedFile as error:
+            raise DamagedFile(f"its brain mask {mask.name} cannot be used: {error}") from None
+    return inside
+
+
+def atlas_on_grid(parcellation: Parcellation, grid: Grid) -> np.ndarray:
+    with _RESAMPLING:  # one thread does it for all
+        return _atlas_on_grid(parcellation, grid)
 
 
 @lru_cache(maxsize=2)
@@ -72,7 +74,7 @@ def _atlas_on_grid(parcellation: Parcellation, grid: Grid) -> np.ndarray:
 
 def _on_grid(image: Any, grid: Grid, interpolation: str) -> np.ndarray:
     """An image's volumes, `(x, y, z, volumes)`, on another grid."""
-    shape, affine = grid[0], np.reshape(grid[1], (4, 4))
+    shape, affine = grid.shape, grid.affine
     values = np.nan_to_num(image.get_fdata(dtype=np.float32)).reshape(*image.shape[:3], -1)
     if values.shape[:3] == shape and np.allclose(image.affine, affine, atol=1e-3):
         return values
@@ -125,7 +127,7 @@ def _spheres(inside: np.ndarray, affine: np.ndarray, parcellation: Parcellation)
             centres[columns], radius, mask, allow_overlap=True, standardize=None, reports=False
         ).fit()
         pieces = []
-        for frames in _blocks((*voxels.shape, used.shape[1])):
+        for frames in blocks((*voxels.shape, used.shape[1])):
             block = np.zeros((*voxels.shape, used[:, frames].shape[1]), dtype=np.float32)
             block[voxels] = used[:, frames]
             pieces.append(masker.transform(Nifti1Image(block, affine)))

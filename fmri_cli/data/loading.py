@@ -12,6 +12,7 @@ from fmri_cli.data.cohort import Cohort
 from fmri_cli.data.limits import MAX_SCANS
 from fmri_cli.data.reading import Reading, Series, read_all
 from fmri_cli.data.regions import regions_named
+from fmri_cli.data.scan_images import ScanImages
 from fmri_cli.data.source import Listing, Source
 
 
@@ -40,7 +41,9 @@ def load_cohort(source: Source, cache: Cache, progress: Progress, *, need_labels
     scans = table[table["included"]].sort_values(["person", "scan"], ignore_index=True)
     kept = {atlas: [arrays[scan] for scan in scans["scan"]] for atlas, arrays in reading.series.items()}
     regions = {atlas: _regions(listing, reading, atlas, kept[atlas][0].shape[1]) for atlas in kept}
-    return Cohort(table, scans, listing.classes, kept, listing.simulated, regions)
+    frames = dict(zip(scans["scan"], scans["frames"], strict=True))
+    images = listing.image_atlas and ScanImages(listing.images, frames, listing.image_atlas, cache, progress)
+    return Cohort(table, scans, listing.classes, kept, listing.simulated, regions, images)
 
 
 def _regions(listing: Listing, reading: Reading, atlas: str, count: int) -> pd.DataFrame:

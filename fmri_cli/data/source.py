@@ -1,7 +1,7 @@
 """What a source adapter provides: a table of scans, and where each scan's series is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -12,6 +12,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from fmri_cli.core.cache import Cache
 from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import Seed, Settings, UserPath
+from fmri_cli.data.image_origins import ImageAtlas, ImageOrigin
 from fmri_cli.data.series import Origin
 
 Rows = Literal["auto", "frames", "regions"]
@@ -37,6 +38,8 @@ class Listing:
     regions: Mapping[str, pd.DataFrame | None] = field(default_factory=dict)  # by atlas
     rows: Rows = "frames"  # what the rows of the series files are; `auto` lets the cohort show it
     where: str = ""  # the user's sheet, for messages
+    images: Mapping[str, ImageOrigin] = field(default_factory=dict)  # by scan, for those that have a 4D image
+    image_atlas: Callable[[], ImageAtlas] | None = None  # called only if a model asks, as it may download
 
 
 class Source(Settings, ABC):

@@ -10,6 +10,7 @@ from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import Seed
 from fmri_cli.data.series import MIN_FRAMES
 from fmri_cli.data.source import Listing, Source
+from fmri_cli.data.synthetic_images import BlockAtlas, Painted
 
 NETWORKS = 4
 
@@ -52,7 +53,15 @@ class Synthetic(Source):
                 frames = self.length + self.length * site // (2 * self.sites) + int(random.integers(4))
                 series[scan] = _simulate(loadings, frames, random)
                 rows.append(person | {"scan": scan, "motion": round(random.lognormal(-2.3, 0.4), 3)})
-        return Listing(pd.DataFrame(rows), classes, {"simulated": series}, simulated=True)
+        atlas = BlockAtlas(self.regions)
+        return Listing(
+            pd.DataFrame(rows),
+            classes,
+            {"simulated": series},
+            simulated=True,
+            images={scan: Painted(scan, values, atlas) for scan, values in series.items()},
+            image_atlas=lambda: atlas,
+        )
 
     def _loadings(self, label: int) -> np.ndarray:
         """How strongly each network's signal drives each region, `(networks, regions)`."""

@@ -2,6 +2,8 @@
 
 import unicodedata
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +14,7 @@ from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import ONE_OR_LIST, Settings, UserPath
 from fmri_cli.data.atlases import IMAGE_ENDINGS, STANDARD, download_atlas, known_regions
+from fmri_cli.data.image_origins import AtlasFile, ImageFile
 from fmri_cli.data.images import ImageKeys, ImageSeries, is_image, repetition_time
 from fmri_cli.data.labels import choose_classes
 from fmri_cli.data.people import plain_id
@@ -103,8 +106,15 @@ class Table(Source, ImageKeys):
             if name in series:
                 raise UserError(f"data.atlas lists two atlases called {name}.")
             series[name], regions[name] = self._origins(listed, atlas, Path(sheet.where), progress)
-        scans["tr"] = self._repetition_times(scans, next(iter(series.values())))
-        return Listing(scans, classes, series, regions=regions, rows=self.rows, where=sheet.where)
+        first = next(iter(series.values()))
+        scans["tr"] = self._repetition_times(scans, first)
+        listing = Listing(scans, classes, series, regions=regions, rows=self.rows, where=sheet.where)
+        found = {scan: origin for scan, origin in first.items() if isinstance(origin, ImageSeries)}
+        if not found:
+            return listing
+        images = {scan: ImageFile(origin.path, origin.mask) for scan, origin in found.items()}
+        parcellation = next(iter(found.values())).parcellation
+        return replace(listing, images=images, image_atlas=partial(AtlasFile, parcellation))
 
     def fetch_extras(self, progress: Progress) -> None:
         for atlas in self.atlas or ():
