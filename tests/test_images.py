@@ -15,7 +15,7 @@ from nilearn import datasets, maskers
 from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.progress import Progress
-from fmri_cli.data import images_extraction
+from fmri_cli.data import cubes, images_extraction
 from fmri_cli.data.atlases import known_regions
 from fmri_cli.data.images import ImageKeys, ImageSeries, is_image, repetition_time
 from fmri_cli.data.series import DamagedFile
@@ -83,7 +83,7 @@ def test_painted_series_come_back_in_the_order_of_their_labels(scan, atlas):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", ["labels", "maps", "spheres"])
 def test_series_equal_nilearns_on_another_grid(kind, atlas, monkeypatch):
-    monkeypatch.setattr(images_extraction, "BLOCK", 15 * 13 * 10 * 7)  # 20 frames in three blocks
+    monkeypatch.setattr(cubes, "BLOCK", 15 * 13 * 10 * 7)  # 20 frames in three blocks
     random = np.random.default_rng(1)
     image = save("noise.nii.gz", random.normal(100, 5, (15, 13, 10, 20)).astype(np.float32), FINE)
     mask = save("mask.nii.gz", (random.random((15, 13, 10)) < 0.8).astype(np.uint8), FINE)
