@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from fmri_cli.core.settings import Rate, Settings
 
-_COARSE = 6  # voxels a side, of the frames that the latent shortcut mixes
+_COARSE = 8  # voxels a side, roughly, of the frames that the latent shortcut mixes
 _VOXELS_AT_ONCE = 150_000  # on a CPU, so that each layer's maps stay in the core's cache
 
 
@@ -125,23 +125,30 @@ class LatentEncoder(Encoder):
     """The ResNet turns each frame into a vector. The regions are learned, and are not places in the brain."""
 
     def __init__(
-        self, size: int, regions: int, channels: Sequence[int], width: int, hidden: int, heads: int, shortcut: bool
+        self,
+        size: int,
+        regions: int,
+        channels: Sequence[int],
+        width: int,
+        hidden: int,
+        heads: int,
+        shortcut: bool,
     ) -> None:
         super().__init__(width, regions, hidden, heads, shortcut)
         blocks = [ResidualBlock(*pair) for pair in pairwise(channels)]
         self.resnet = nn.Sequential(convolution(1, channels[0]), nn.ReLU(inplace=True), *blocks)
         self.resnet.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
         self.vector = nn.Linear(channels[-1] * math.ceil(size / 2 ** len(blocks)) ** 3, width)
-        self.coarse = min(size, _COARSE)
+        self.step = max(1, round(size / _COARSE))
         if shortcut:
-            self.mix = nn.Linear(self.coarse**3, regions, bias=False)
+            self.mix = nn.Linear((size // self.step) ** 3, regions, bias=False)
 
     def sequences(self, clips: Tensor, maps: Tensor) -> Tensor:
         features = in_pieces(lambda frames: self.resnet(frames).flatten(1), clips.flatten(0, 2).unsqueeze(1))
         return self.vector(features).unflatten(0, clips.shape[:3])
 
     def means(self, clips: Tensor, maps: Tensor) -> Tensor:
-        coarse = nn.functional.adaptive_avg_pool3d(clips.flatten(0, 1), self.coarse)
+        coarse = nn.functional.avg_pool3d(clips.flatten(0, 1), self.step)
         return self.mix(coarse.view(*clips.shape[:3], -1))
 
 

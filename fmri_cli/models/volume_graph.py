@@ -48,7 +48,9 @@ def edge_labels(matrix: Tensor) -> Tensor:
     edges = upper_triangle(matrix.detach())
     # No edge lies between an interpolated quartile and the edge just below it.
     quartiles = [edges.kthvalue(1 + (edges.shape[-1] - 1) * q // LABELS).values for q in range(1, LABELS)]
-    labels = torch.stack([matrix > quartile[:, None, None] for quartile in quartiles]).sum(0, dtype=torch.uint8)
+    labels = torch.stack([matrix > quartile[:, None, None] for quartile in quartiles]).sum(
+        0, dtype=torch.uint8
+    )
     labels.diagonal(dim1=-2, dim2=-1).fill_(LABELS)
     return labels
 
