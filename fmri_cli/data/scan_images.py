@@ -16,7 +16,7 @@ from fmri_cli.core.progress import Progress
 from fmri_cli.data.cubes import Grid, resample
 from fmri_cli.data.download import announce_size, download_missing
 from fmri_cli.data.image_origins import ImageAtlas, ImageOrigin
-from fmri_cli.data.series import DamagedFile
+from fmri_cli.data.series import DamagedFile, Download
 
 _MODULES = ("scan_images", "cubes", "image_origins", "synthetic_images", "images_extraction", "atlases")
 _VERSION = digest(*(Path(__file__).with_stem(name).read_bytes() for name in _MODULES))
@@ -41,6 +41,7 @@ class ScanImages:
     cache: Cache
     progress: Progress
     _cubes: dict[tuple[str, int], Cube] = field(default_factory=dict, init=False, repr=False)
+    _announced: set[str] = field(default_factory=set, init=False, repr=False)
 
     @cached_property
     def atlas(self) -> ImageAtlas:
@@ -51,11 +52,19 @@ class ScanImages:
         """One row for each of `region_maps`."""
         return self.atlas.regions
 
+    def announce(self, scans: Iterable[str]) -> None:
+        """Say how much must be downloaded for these scans, unless that was said before."""
+        new = [scan for scan in dict.fromkeys(scans) if scan not in self._announced]
+        announce_size({file.path: file.url for file in self._downloads(new)}, self.progress)
+        self._announced.update(new)
+
     def cubes(self, scans: Iterable[str], size: int) -> dict[str, Cube]:
         """Download, resample and check these scans' images, unless that was done before."""
         scans = list(dict.fromkeys(scans))
         if new := [scan for scan in scans if (scan, size) not in self._cubes]:
-            self._download(new)
+            self.announce(new)
+            if files := self._downloads(new):
+                download_missing({file.path: file.url for file in files}, files[0].check, self.progress)
             self._resample(new, size)
         return {scan: self._cubes[scan, size] for scan in scans}
 
@@ -71,11 +80,8 @@ class ScanImages:
         key = digest(_VERSION, self.atlas.version(), grid.shape, grid.flat_affine, size)
         return self.cache.get(key, make)["maps"]
 
-    def _download(self, scans: list[str]) -> None:
-        files = [file for scan in scans for file in self.origins[scan].downloads]
-        if urls := {file.path: file.url for file in files}:
-            announce_size(urls, self.progress)
-            download_missing(urls, files[0].check, self.progress)
+    def _downloads(self, scans: list[str]) -> list[Download]:
+        return [file for scan in scans for file in self.origins[scan].downloads]
 
     def _resample(self, scans: list[str], size: int) -> None:
         def make(scan: str) -> Cube | DamagedFile:
@@ -107,7 +113,8 @@ class ScanImages:
                 f"{'Delete them to download them again' if downloaded else 'Repair them'}, "
                 "or leave their people out with data.people.\n  " + some(damaged.values(), 1000, "\n  ")
             )
-        self._remark_on([self._cubes[scan, size] for scan in scans], size)
+        if len(scans) > 1:
+            self._remark_on([cube for (_, side), cube in self._cubes.items() if side == size], size)
 
     def _remark_on(self, cubes: list[Cube], size: int) -> None:
         bounds = np.stack([grid.bounds for grid in {cube.grid for cube in cubes}])

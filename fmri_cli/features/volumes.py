@@ -32,27 +32,31 @@ class Volumes(Settings):
     regions: Literal["latent", "atlas"]
 
     def check(self, cohort: Cohort) -> None:
-        """Refuse a cohort that has no images."""
-        _images(cohort)
+        """Refuse a cohort that has no images, and say how large their download is."""
+        _images(cohort).announce(cohort.scans["scan"])
+
+    def fetch(self, cohort: Cohort) -> int:
+        """Download and resample all that these inputs need. Returns the bytes that it takes in the cache."""
+        return self._region_maps(cohort).nbytes + self._clips(cohort).nbytes
 
     def fingerprint(self, cohort: Cohort) -> str:
         """A hash of the resampled images and the atlas. This is where they are downloaded and read."""
-        cubes = _images(cohort).cubes(cohort.scans["scan"], self.size)
         maps = self._region_maps(cohort)
+        cubes = _images(cohort).cubes(cohort.scans["scan"], self.size)
         return digest([cube.digest for cube in cubes.values()], maps.values.numpy(), maps.index.numpy())
 
     def compute(
         self, cohort: Cohort, device: torch.device, cache: Cache, progress: Progress
     ) -> dict[str, Rows]:
         """Both inputs, on the host. The cohort's images have their own cache and progress."""
+        return {"region_maps": self._region_maps(cohort), "volumes": self._clips(cohort)}
+
+    def _clips(self, cohort: Cohort) -> "Clips":
         scans = cohort.scans
         cubes = _images(cohort).cubes(scans["scan"], self.size)
-        number = {scan: index for index, scan in enumerate(cubes)}
-        spans = np.column_stack(
-            [scans["scan"].map(number), scans.get("start", 0 * scans["frames"]), scans["frames"]]
-        )
-        volumes = Clips([cube.frames for cube in cubes.values()], spans.astype(np.int64))
-        return {"volumes": volumes, "region_maps": self._region_maps(cohort)}
+        numbers = scans["scan"].map({scan: number for number, scan in enumerate(cubes)})
+        spans = np.column_stack([numbers, scans.get("start", np.zeros(len(scans))), scans["frames"]])
+        return Clips([cube.frames for cube in cubes.values()], spans.astype(np.int64))
 
     def _region_maps(self, cohort: Cohort) -> "Gathered":
         images, scans = _images(cohort), cohort.scans["scan"]

@@ -98,7 +98,7 @@ class VolumeEcc(nn.Module):
         """What the model makes of these rows, for figures. Call it in evaluation mode.
 
         `signals` `(B, K * T, N)`, `connectivity` and `edge_labels` `(B, N, N)`. With attention, also
-        `attention_weights` `(B, [N,] heads, T, T)`, the mean over a row's clips, and with an atlas `attention`
+        `attention_weights` `(B, [N,] heads, T, T)`, the mean over clips, and with an atlas `attention`
         `(B, N)`: how much each region's attention picks out frames, from 0 (all alike) to 1 (a single one).
         """
         clips, shares = self._clips(volumes, frames)
@@ -118,7 +118,7 @@ class VolumeEcc(nn.Module):
         return found
 
     def _clips(self, volumes: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """Each row as whole clips `(B, K, T, S, S, S)`, and their shares `(B, K)`, which are 0 for padding."""
+        """Each row as whole clips `(B, K, T, S, S, S)`, and their shares `(B, K)`: 0 for padding."""
         count = volumes.shape[1] // self.clip
         volumes = volumes[:, : count * self.clip]
         if self.training:

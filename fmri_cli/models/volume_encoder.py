@@ -90,7 +90,7 @@ class Temporal(nn.Module):
 
 
 class Encoder(nn.Module, ABC):
-    """With a `shortcut`, the signals start as plain weighted means of voxels, and the network adds to them."""
+    """With a `shortcut`, the signals start as weighted means of voxels, and the network adds to them."""
 
     def __init__(self, features: int, outputs: int, hidden: int, heads: int, shortcut: bool) -> None:
         super().__init__()
