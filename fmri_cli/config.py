@@ -1,12 +1,14 @@
 """Where the configs are, and composing them outside the command line. Imports nothing slow."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import hydra
+from hydra._internal.hydra import Hydra
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -17,10 +19,39 @@ VERSION_BASE = "1.3"
 # `cv.test_data` is typed like `data`: a source, then its keys. YAML cannot leave a node open to new keys.
 for _name in ("same", *(path.stem for path in (CONF / "data").glob("*.yaml"))):
     ConfigStore.instance().store(_name, DictConfig({"name": _name}, flags={"struct": False}), "cv.test_data")
+# So is `tune`, which takes any key of a recipe.
+ConfigStore.instance().store("open_tune", DictConfig({}, flags={"struct": False}), package="tune")
 
 
 def compose(overrides: Sequence[str]) -> DictConfig:
-    """The config for these overrides. During a command, its `--config-dir` is searched too."""
-    running = GlobalHydra.instance().is_initialized()
-    with nullcontext() if running else hydra.initialize_config_dir(str(CONF), version_base=VERSION_BASE):
-        return hydra.compose("config", list(overrides))
+    """The config for these overrides. During a command, the user's own folders are searched too."""
+    with nullcontext() if GlobalHydra.instance().is_initialized() else searching():
+        paths = [f"'{path}'" for path in _search_path_key()]
+        return hydra.compose("config", [f"hydra.searchpath=[{','.join(paths)}]"] * bool(paths) + [*overrides])
+
+
+@contextmanager
+def searching(*folders: Path) -> Iterator[None]:
+    """Outside the command line, compose as if these folders were given with `--config-dir`."""
+    with hydra.initialize_config_dir(str(CONF), version_base=VERSION_BASE):
+        if folders:
+            path = GlobalHydra.instance().config_loader().get_search_path()
+            for folder in folders:
+                path.append("command-line", f"file://{folder.resolve()}")
+            GlobalHydra.instance().clear()
+            Hydra.create_main_hydra2("fmri-run", path)
+        yield
+
+
+def own_folders() -> list[Path]:
+    """The folders of `--config-dir` and `hydra.searchpath`."""
+    if not GlobalHydra.instance().is_initialized():
+        return []
+    paths = [entry.path for entry in GlobalHydra.instance().config_loader().get_search_path().get_path()]
+    files = [path.removeprefix("file://") for path in (*paths, *_search_path_key())]
+    folders = [Path(file).resolve() for file in files if "://" not in file]
+    return [folder for folder in dict.fromkeys(folders) if folder != CONF.resolve() and folder.is_dir()]
+
+
+def _search_path_key() -> list[str]:
+    return list(HydraConfig.get().searchpath) if HydraConfig.initialized() else []

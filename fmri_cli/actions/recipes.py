@@ -13,7 +13,8 @@ from fmri_cli.core.errors import UserError
 from fmri_cli.core.settings import Settings, parse
 from fmri_cli.features.correction import Correction
 from fmri_cli.features.inputs import Features
-from fmri_cli.training.arguments import checked_arguments
+from fmri_cli.training.arguments import SEED, model_and_arguments
+from fmri_cli.training.identity import forget_edited, model_code
 from fmri_cli.training.recipe import Recipe, Training
 
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]  # it names a folder
@@ -24,12 +25,16 @@ class _Named(Settings):
 
 
 def recipe_of(values: Mapping[str, Any]) -> Recipe:
-    model, keys = target(values, "model")
-    name = parse(_Named, {"name": keys.pop("name", None)}, "model").name
+    forget_edited()
+    found, keys = target(values, "model")
+    name = parse(_Named, {"name": keys.pop("name")} if "name" in keys else {}, "model").name
+    model, arguments = model_and_arguments(found, values["model"]["_target_"], keys, values["seed"])
     features = parse(Features, {**values["features"], "connectivity": values["connectivity"]}, "features")
     train = parse(Training, values["train"], "train")
     correction = parse(Correction, {key: values[key] for key in Correction.model_fields})
-    return Recipe(name, model, checked_arguments(model, keys), features, correction, train, values["seed"])
+    recipe = Recipe(name, model, arguments, features, correction, train, values["seed"])
+    model_code(recipe)  # now, while the files are as they were imported
+    return recipe
 
 
 def baseline_of(name: str, model: Recipe) -> Recipe | None:
@@ -38,7 +43,10 @@ def baseline_of(name: str, model: Recipe) -> Recipe | None:
         baseline = recipe_of(resolve(compose([f"model={name}"])))
     except HydraException:
         raise UserError(f"baselines names {name}, which is not a model.") from None
-    baseline = replace(baseline, correction=model.correction)
+    except UserError as error:
+        raise UserError(f"In the baseline {name}: {error}") from None
+    # Its file's name, since a copied file may still hold another model's, and their fits would mix.
+    baseline = replace(baseline, name=name, correction=model.correction)
     if baseline.name != model.name:
         return baseline
     same = (baseline.model, baseline.settings()) == (model.model, model.settings())
@@ -56,7 +64,7 @@ def ignored_keys(model: Recipe) -> tuple[str, ...]:
         defaults = everything(recipe_of(resolve(compose([f"model={model.name}"]))))
     except (HydraException, UserError):  # a model that is not named like its file
         defaults = everything(recipe_of(resolve(compose(["model=majority"]))))
-    used = dict(_flatten(model.settings()))
+    used = {*dict(_flatten(model.settings())), *["seed"] * (SEED in model.arguments)}
     changed = [
         key for key, value in everything(model).items() if value != defaults.get(key) and key not in used
     ]

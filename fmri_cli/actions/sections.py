@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from hydra.errors import HydraException
-from hydra.utils import get_class
 from omegaconf import DictConfig, OmegaConf
 
 from fmri_cli.config import compose
 from fmri_cli.core.errors import UserError
-from fmri_cli.core.settings import S, parse
+from fmri_cli.core.settings import S, Settings, parse
 from fmri_cli.data.source import Source
+from fmri_cli.own_folders import load, use_own_folders
 
 SECTIONS = ("data", "model", "cv", "connectivity", "features", "train", "harmonize", "protocol")
 # These say which cohort it is, not how to treat it, so a test cohort never takes them from `data`.
@@ -19,6 +19,7 @@ _WHERE = ("path", "pattern", "participants", "phenotypes", "worksheet", "tr")  #
 
 
 def resolve(config: DictConfig) -> dict[str, Any]:
+    use_own_folders()
     values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     for section in SECTIONS:
         if values.get(section) is None or isinstance(values[section], dict) == (section == "connectivity"):
@@ -29,11 +30,17 @@ def resolve(config: DictConfig) -> dict[str, Any]:
 def target(values: Mapping[str, Any], section: str) -> tuple[Any, dict[str, Any]]:
     """The class that a section names, and its other keys."""
     keys = dict(values[section])
-    try:
-        return get_class(keys.pop("_target_")), keys
-    except (KeyError, ImportError, ValueError) as error:
-        cause = error.__cause__ or error
-        raise UserError(f"{section}._target_ must name a class that can be imported ({cause}).") from None
+    if "_target_" not in keys:
+        if section in keys:  # the file's top-level keys landed inside the section
+            raise UserError(
+                f"The {section}'s YAML file must begin with the line `# @package _global_`. "
+                "If it does, save it as UTF-8 without a byte order mark."
+            )
+        raise UserError(f"{section}._target_ must be set to a class, as in my_file.MyClass.")
+    found = load(keys.pop("_target_"), f"{section}._target_")
+    if section != "model" and not (isinstance(found, type) and issubclass(found, Settings)):
+        raise UserError(f"{section}._target_ must name a class like those of the built-in configs.")
+    return found, keys
 
 
 def own_settings(config: DictConfig, kind: type[S]) -> S:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from fmri_cli.core.errors import UserError
@@ -60,10 +59,6 @@ class SparseGraph(nn.Module):
                 f"{_target_}.forward asks for {', '.join(unknown)}. "
                 f"A graph model takes one Batch, or any of: {', '.join(_PARTS)}."
             )
-        if any(map(nn.parameter.is_lazy, self.parameters())):  # as in GCNConv(-1, 64)
-            ring = torch.eye(regions).roll(1, 0).expand(2, -1, -1)
-            self.eval()(ring, ring + ring.mT)
-            self.train()
 
     def forward(self, connectivity: Tensor, graph: Tensor) -> Any:
         from torch_geometric.data import Batch, Data

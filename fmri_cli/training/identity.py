@@ -2,8 +2,8 @@
 
 import ast
 import sys
-import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from importlib import import_module
 from importlib.util import find_spec, module_from_spec, resolve_name
 from pathlib import Path
 from types import ModuleType
@@ -11,21 +11,55 @@ from types import ModuleType
 from pydantic_core import to_jsonable_python
 
 from fmri_cli.core.hashing import digest
+from fmri_cli.core.mistakes import PACKAGE, in_library
+from fmri_cli.training.arguments import TARGET
 from fmri_cli.training.recipe import Recipe
 
-_PACKAGE = Path(__file__).resolve().parents[1]
 # Reading and splitting are left out: what they produce is hashed as data.
 _ENGINE = ("features/*.py", "training/*.py", "evaluation/scores.py", "evaluation/balancing.py")
-_LIBRARIES = tuple(Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib"))
+# Each model's files as they were on import. A file that is edited during a run is not the code that runs.
+_imported: dict[ModuleType, dict[Path, str]] = {}
 
 
 def recipe_identity(recipe: Recipe, precision: str) -> str:
-    files = {path for pattern in _ENGINE for path in _PACKAGE.glob(pattern)}
-    files |= model_files(sys.modules[recipe.model.__module__])
-    sources = sorted(digest(path.read_bytes().replace(b"\r\n", b"\n")) for path in files)
+    engine = _hashes(path for pattern in _ENGINE for path in PACKAGE.glob(pattern))
     settings = to_jsonable_python(recipe.settings())
     settings.get("train", {}).pop("precision", None)  # what counts is what `auto` came to
-    return digest(recipe.model.__qualname__, settings, precision, sources)
+    return digest(recipe.model.__qualname__, settings, precision, sorted(engine.values()), model_code(recipe))
+
+
+def model_modules(recipe: Recipe) -> list[str]:
+    """The module of the model's class and, if that is an adapter, of what it adapts."""
+    adapted = recipe.arguments.get(TARGET)
+    return [recipe.model.__module__, *([adapted.rpartition(".")[0]] if adapted else [])]
+
+
+def model_code(recipe: Recipe) -> str:
+    """A hash of the model's own source files."""
+    hashes: dict[Path, str] = {}
+    for module in map(import_module, model_modules(recipe)):
+        if module not in _imported:
+            _imported[module] = _hashes(model_files(module))
+        hashes |= _imported[module]
+    return digest(sorted(hashes.values()))
+
+
+def forget_edited() -> None:
+    """Have a user's modules imported afresh if their files have changed, as between the jobs of a sweep."""
+    for module, hashes in list(_imported.items()):
+        own = {path: hashed for path, hashed in hashes.items() if not path.is_relative_to(PACKAGE)}
+        if own != _hashes(filter(Path.exists, own)):
+            del _imported[module]
+            for name in [name for name, loaded in list(sys.modules.items()) if _file(loaded) in own]:
+                del sys.modules[name]
+
+
+def _hashes(files: Iterable[Path]) -> dict[Path, str]:
+    return {path: digest(path.read_bytes().replace(b"\r\n", b"\n")) for path in files}
+
+
+def _file(module: ModuleType) -> Path:
+    return Path(getattr(module, "__dict__", {}).get("__file__") or "").resolve()
 
 
 def model_files(module: ModuleType) -> set[Path]:
@@ -35,14 +69,13 @@ def model_files(module: ModuleType) -> set[Path]:
     queue = [module]
     while queue:
         current = queue.pop()
-        path = Path(getattr(current, "__file__", None) or "").resolve()
+        path = _file(current)
         if path in files or path.suffix != ".py":
             continue
-        if path.is_relative_to(_PACKAGE):
-            own = path.is_relative_to(_PACKAGE / "models")
+        if path.is_relative_to(PACKAGE):
+            own = path.is_relative_to(PACKAGE / "models")
         else:
-            in_library = "site-packages" in path.parts or any(map(path.is_relative_to, _LIBRARIES))
-            own = current.__name__.partition(".")[0] == home or not in_library
+            own = current.__name__.partition(".")[0] == home or not in_library(path)
         if own:
             files.add(path)
             queue += _imported_modules(path, current.__package__)

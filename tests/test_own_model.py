@@ -1,0 +1,327 @@
+"""Models that live outside the package: the three examples, the forms that users write, and mistakes."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+from textwrap import dedent
+
+import numpy as np
+import pytest
+import torch
+
+from fmri_cli.actions.experiment import Experiment
+from fmri_cli.config import CONF, compose, own_folders, searching
+from fmri_cli.core.errors import UserError
+from fmri_cli.features.scans import ScanInputs, TrainingScans
+from fmri_cli.models.base import Shapes
+from fmri_cli.models.scikit import Scikit
+from fmri_cli.training import identity
+from fmri_cli.training.store import load_fit
+from tests.helpers import QUICK, ROOT, SMALL, command, prepare, read, run, score
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+EXAMPLES = ["edge_mlp", "sparse_gnn", "selected_edges"]
+IMPORTS = """\
+import torch
+from torch import nn
+"""
+DENSE = """
+class Net(nn.Module):
+    inputs = ("edges",)
+
+    def __init__(self, shapes):
+        super().__init__()
+        self.layer = nn.Linear(shapes.inputs["edges"][0], shapes.classes)
+
+    def forward(self, edges):
+        return self.layer(edges)
+"""
+
+
+@pytest.fixture(autouse=True)
+def own(tmp_path, monkeypatch):
+    """A copy of the examples as the folder of `-cd`. What is imported from it is forgotten afterwards."""
+    folder = tmp_path / "my conf (é)"
+    shutil.copytree(ROOT / "examples", folder, ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(identity, "_imported", {})
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    with searching(folder):
+        yield folder
+    for name in (path.stem for path in folder.rglob("*.py")):
+        if str(folder) in str(getattr(sys.modules.get(name), "__file__", "")):
+            del sys.modules[name]
+
+
+def write(folder, code, target="mine.Net", keys=""):
+    (folder / "model/mine.py").write_text(IMPORTS + dedent(code))
+    (folder / "model/mine.yaml").write_text(f"name: mine\n_target_: {target}\n{keys}")
+
+
+def run_mine(*overrides):
+    return run("model=mine", *SMALL, *QUICK, *overrides)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_learns_and_its_saved_fit_predicts_the_same(name):
+    overrides = [f"model={name}", "cv.folds=3", "train.epochs=25", "features.standardise=false"]
+    assert score(run(*overrides[:-1], "baselines=[]")) > 0.75
+    overrides += [*SMALL, "data.classes=3", "train.epochs=2"]
+    fit = load_fit(run(*overrides, "baselines=[]") / f"fits/{name}/repeat0-fold0.json")
+    recipe, cohort, _, engine = prepare(*overrides)
+    model = recipe.build(fit.shapes).eval()
+    model.load_state_dict({key[6:]: torch.tensor(values) for key, values in fit.state.items()})
+    batch = engine.inputs(recipe, cohort).batch(recipe.inputs, torch.tensor(cohort.rows(fit.split.test)))
+    np.testing.assert_allclose(model(**batch).detach().softmax(-1), fit.probabilities, atol=1e-6)
+
+
+def test_the_command_finds_models_and_baselines_also_in_spawned_workers(own, monkeypatch):
+    Path("sitecustomize.py").write_text(
+        "from fmri_cli.core import parallel\n"
+        "parallel.cores, parallel.wait_until_safe_to_fork = lambda: 2, lambda: False\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", f"{Path.cwd()}:{ROOT}")
+    write(own, DENSE + "import multiprocessing; open(multiprocessing.current_process().name, 'w').close()")
+    (own / "model/mine.py").rename(own / "mine.py")  # the config folder serves too
+    overrides = [*SMALL, *QUICK, "cv.folds=2", "baselines=[selected_edges]", "out=run"]
+    status, _, errors = command("model=mine", *overrides, f"--config-dir={own}")
+    assert status == 0, errors
+    assert list(Path().glob("SpawnProcess-*"))
+    assert set(read("run", "metrics.csv")["model"]) == {"mine", "selected_edges"}
+
+
+def test_own_models_are_baselines_under_their_files_names(own):
+    shutil.copy(own / "model/selected_edges.yaml", own / "model/copied.yaml")
+    names = ["edge_mlp", "selected_edges", "copied"]
+    folder = run("model=majority", *SMALL, *QUICK, f"baselines=[{','.join(names)}]")
+    assert list(read(folder, "baselines.csv")["model"].unique()) == names
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_edit_is_a_new_identity_but_not_for_the_code_that_already_runs(name, own):
+    def hashed(recipe):
+        return identity.recipe_identity(recipe, "fp32")
+
+    def recipe():
+        return Experiment.of(compose([f"model={name}", "baselines=[]"])).model
+
+    running = recipe()
+    before, path = hashed(running), own / f"model/{name}.py"
+    assert hashed(recipe()) == before
+    path.write_text(path.read_text() + "EDITED = True\n")
+    assert hashed(running) == before
+    assert hashed(recipe()) != before
+    assert sys.modules[name].EDITED
+
+
+@pytest.mark.parametrize("name", ["model/linear.yaml", "model/linear.yml", "cv/site.yaml", "config.yaml"])
+def test_a_config_that_a_built_in_one_hides_is_an_error(name, own):
+    (own / name).parent.mkdir(exist_ok=True)
+    (own / name).write_text("name: mine\n")
+    with pytest.raises(UserError, match=f"same name as .*{name}"):
+        run(*SMALL, *QUICK)
+
+
+def test_the_built_in_folder_is_not_the_users(own):
+    assert own_folders() == [own.resolve()]
+    assert CONF not in own_folders()
+
+
+def test_a_python_file_that_another_module_hides_is_an_error(own):
+    write(own, DENSE, "random.Net")
+    (own / "model/mine.py").rename(own / "model/random.py")
+    with pytest.raises(UserError, match=r"in place of .*random\.py\. Rename yours"):
+        run_mine()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("class Net(nn.Module):", "class Net(nn.Module)", r"SyntaxError: .*\n.*mine\.py, line 4: class Net"),
+        ("class Net", "import absent\nclass Net", r"No module named 'absent'\n.*mine\.py, line 4"),
+        ("class Net", "class Other", "mine has no Net. It defines Other"),
+        ('    inputs = ("edges",)', "", "class attribute `inputs`"),
+        ('("edges",)', '("edge",)', "Net.inputs names edge. Choose from: connectivity"),
+        ("self, edges", "self, edges, series", "missing a required argument: 'series'"),
+        ("self, shapes", "self", "must take `shapes` first"),
+        ("self, shapes", "self, shapes, hidden", "model.hidden must be set"),
+        ('inputs["edges"]', 'inputs["series"]', r"could not be built.*KeyError: 'series'\n.*line 9"),
+        ("layer(edges)", "layer(edges.T)", r"failed on a batch.*RuntimeError.*\n.*mine\.py, line 12"),
+        ("shapes.classes", "1", r"returned \(3, 1\) for 3 scans.*shape \(3, 2\)"),
+        ("shapes.classes", "5", r"returned \(3, 5\) for 3 scans"),
+        ("layer(edges)", "layer(edges), edges", r"returned \(3, 2\) and \(3, 21\)"),
+        ("return self", "self", "returned NoneType"),
+    ],
+)
+def test_a_mistake_in_the_code_gets_a_message(old, new, message, own):
+    write(own, DENSE.replace(old, new))
+    with pytest.raises(UserError, match=message):
+        run_mine()
+
+
+@pytest.mark.parametrize(
+    ("yaml", "message"),
+    [
+        ("name: mine\n_target_: absent.Net", "there is no absent.py. Put it beside the YAML"),
+        ("name: mine\n_target_: mine.py", "without .py"),
+        ("name: mine\n_target_: Net", "as in my_model.MyModel"),
+        ("name: mine\n_target_: mine.Net\nwidth: 3", "There is no setting model.width"),
+        ("name: mine", "model._target_ must be set"),
+        ("_target_: mine.Net", "model.name must be set"),
+        ("model:\n  name: mine\n  _target_: mine.Net", "must begin with the line `# @package _global_`"),
+        ("name: mine\n_target_: textwrap.dedent\ntext: a", "a function in a file of your own"),
+        ("name: mine\n_target_: sklearn.linear_model.Ridge", "is no classifier"),
+        ("name: mine\n_target_: sklearn.svm.SVC\nC: -1", "could not be fitted.*'C' parameter"),
+    ],
+)
+def test_a_mistake_in_the_yaml_gets_a_message(yaml, message, own):
+    write(own, DENSE)
+    (own / "model/mine.yaml").write_text(yaml)
+    with pytest.raises(UserError, match=message):
+        run_mine()
+
+
+def test_lazy_layers_defaults_of_any_type_and_open_keywords(own):
+    code = DENSE.replace("self, shapes", "self, shapes, act: nn.Module = nn.ReLU(), **more")
+    write(own, re.sub(r"Linear\(.*\)", "LazyLinear(shapes.classes, **more)", code), keys="bias: false")
+    assert load_fit(run_mine() / "fits/mine/repeat0-fold0.json").state.keys() == {"model.layer.weight"}
+
+
+GRAPH = """
+from torch_geometric.nn import GCNConv, global_mean_pool
+
+class Net(nn.Module):
+    def __init__(self, nfeat: int, out_channels=8, num_classes=2):
+        super().__init__()
+        self.conv, self.layer = GCNConv(-1, out_channels), nn.Linear(out_channels, num_classes)
+        self.nfeat = nfeat
+
+    def forward(self, data):
+        self.seen = data
+        x = self.conv(data.x, data.edge_index, data.edge_weight)
+        return self.layer(global_mean_pool(x, data.batch)).log_softmax(-1)
+"""
+
+
+def test_a_graph_model_gets_each_scans_nodes_and_edges(own):
+    from torch_geometric.utils import to_dense_adj
+
+    write(own, GRAPH, keys="nfeat: regions")
+    assert "p_control" in read(run_mine("data.classes=3"), "predictions.csv")
+    recipe, cohort, _, engine = prepare("model=mine", *SMALL)
+    batch = engine.inputs(recipe, cohort).batch(recipe.inputs, torch.arange(4))
+    batch["graph"][1] = 0  # a scan with no edges
+    model = recipe.build(Shapes.of(3, batch))
+    assert model(**batch).shape == (4, 3)
+    assert (model.network.nfeat, model.network.layer.in_features, model.eager) == (7, 8, True)
+    seen = model.network.seen
+    assert torch.equal(seen.x, batch["connectivity"].flatten(0, 1))
+    assert torch.equal(to_dense_adj(seen.edge_index, seen.batch, seen.edge_attr)[..., 0], batch["graph"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("global_mean_pool(x, data.batch)", "x", r"returned \(21, 2\) for 3 scans"),
+        ("self, data", "self, x, edge_index, pos", "forward asks for pos"),
+    ],
+)
+def test_a_mistake_in_a_graph_model_gets_a_message(old, new, message, own):
+    write(own, GRAPH.replace(old, new), keys="nfeat: regions")
+    with pytest.raises(UserError, match=message):
+        run_mine()
+
+
+SKLEARN = """
+import numpy as np
+from sklearn import calibration, decomposition, ensemble, linear_model, model_selection, neighbors
+from sklearn import neural_network, pipeline, preprocessing, svm
+
+def halve(values):
+    return values / 2
+
+def make():
+    return {}
+"""
+
+
+def fitted(own, expression, people=None, classes=2, seed=0):
+    """The adapter after its fit, the edges of 36 scans and their labels."""
+    write(own, SKLEARN.format(expression), "mine.make")
+    recipe = Experiment.of(compose(["model=mine", "baselines=[]", f"seed={seed}"])).model
+    people = torch.arange(36) if people is None else people
+    labels = people % classes
+    edges = torch.randn(36, 6, generator=torch.Generator().manual_seed(0)) + 4 * torch.eye(6)[labels]
+    model = recipe.build(Shapes(classes, {"edges": (6,)}))
+    model.fit(TrainingScans(ScanInputs({"edges": edges}), torch.arange(36), people), labels)
+    return model, edges, labels
+
+
+@pytest.mark.parametrize(
+    ("expression", "classes"),
+    [
+        ("svm.LinearSVC()", 2),
+        ("svm.SVC()", 3),
+        ("linear_model.RidgeClassifierCV()", 3),
+        ("ensemble.RandomForestClassifier(5)", 3),
+        ("ensemble.HistGradientBoostingClassifier(max_iter=5, min_samples_leaf=2)", 2),
+        ("neighbors.KNeighborsClassifier()", 2),
+        ("neural_network.MLPClassifier(8, learning_rate_init=0.1)", 2),
+        ("calibration.CalibratedClassifierCV(svm.LinearSVC())", 2),
+        ("model_selection.GridSearchCV(svm.SVC(), dict(C=[1, 2]), scoring='roc_auc', cv=2)", 2),
+        (
+            "pipeline.make_pipeline(preprocessing.FunctionTransformer(halve), decomposition.PCA(3), svm.SVC())",
+            2,
+        ),
+    ],
+)
+def test_classifiers_rank_the_right_way_and_load_again(expression, classes, own):
+    model, edges, labels = fitted(own, expression, classes=classes)
+    assert (model(edges).argmax(1) == labels).float().mean() > 0.9
+    again = Scikit(Shapes(classes, {"edges": (6,)}), "mine.make", 0)
+    again.load_state_dict(model.state_dict())
+    assert torch.equal(again(edges), model(edges))
+
+
+def test_people_weigh_equally_in_every_step_that_takes_weights(own):
+    people = torch.tensor([0] * 25 + list(range(1, 12)))
+    steps = "pipeline.make_pipeline(preprocessing.StandardScaler(), decomposition.PCA(3), svm.SVC())"
+    search = f"model_selection.GridSearchCV({steps}, dict(svc__C=[1]), cv=model_selection.GroupKFold(3))"
+    model, edges, _ = fitted(own, search, people)
+    of_people = torch.cat([edges[:25].mean(0, keepdim=True), edges[25:]]).mean(0)
+    np.testing.assert_allclose(model.classifier.best_estimator_[0].mean_, of_people, atol=1e-6)
+
+
+def test_the_seed_reaches_every_part_that_has_none(own):
+    forests = (
+        "[('a', ensemble.ExtraTreesClassifier(2)), ('b', ensemble.ExtraTreesClassifier(2, random_state=9))]"
+    )
+    model, *_ = fitted(own, f"ensemble.VotingClassifier({forests}, voting='soft')", seed=5)
+    assert [forest.random_state for forest in model.classifier.estimators_] == [5, 9]
+    assert Experiment.of(compose(["model=mine", "seed=5"])).ignored == ()
+    assert run_mine("seed=1") != run_mine("seed=2")
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        ("None", "must return a scikit-learn classifier, not NoneType"),
+        ("svm.SVC(cost=1)", r"could not be built.*'cost'\n.*mine\.py, line 12"),
+        (
+            "pipeline.make_pipeline(preprocessing.FunctionTransformer(lambda x: x), svm.SVC())",
+            "use no lambda",
+        ),
+    ],
+)
+def test_a_mistake_in_a_classifier_gets_a_message(expression, message, own):
+    with pytest.raises(UserError, match=message):
+        fitted(own, expression)
+
+
+def test_a_saved_fit_may_hold_only_what_its_model_is_made_of(own):
+    from skops import io
+
+    model, *_ = fitted(own, "svm.SVC()")
+    with pytest.raises(UserError, match=r"holds textwrap\.dedent, which is not safe"):
+        model.load_state_dict({"_extra_state": torch.tensor(list(io.dumps([dedent])), dtype=torch.uint8)})
