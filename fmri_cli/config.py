@@ -1,11 +1,10 @@
 """Where the configs are, and composing them outside the command line. Imports nothing slow."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import hydra
-from hydra._internal.hydra import Hydra
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
@@ -25,22 +24,10 @@ ConfigStore.instance().store("open_tune", DictConfig({}, flags={"struct": False}
 
 def compose(overrides: Sequence[str]) -> DictConfig:
     """The config for these overrides. During a command, the user's own folders are searched too."""
-    with nullcontext() if GlobalHydra.instance().is_initialized() else searching():
+    running = GlobalHydra.instance().is_initialized()
+    with nullcontext() if running else hydra.initialize_config_dir(str(CONF), version_base=VERSION_BASE):
         paths = [f"'{path}'" for path in _search_path_key()]
         return hydra.compose("config", [f"hydra.searchpath=[{','.join(paths)}]"] * bool(paths) + [*overrides])
-
-
-@contextmanager
-def searching(*folders: Path) -> Iterator[None]:
-    """Outside the command line, compose as if these folders were given with `--config-dir`."""
-    with hydra.initialize_config_dir(str(CONF), version_base=VERSION_BASE):
-        if folders:
-            path = GlobalHydra.instance().config_loader().get_search_path()
-            for folder in folders:
-                path.append("command-line", f"file://{folder.resolve()}")
-            GlobalHydra.instance().clear()
-            Hydra.create_main_hydra2("fmri-run", path)
-        yield
 
 
 def own_folders() -> list[Path]:

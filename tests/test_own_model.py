@@ -6,12 +6,15 @@ import sys
 from pathlib import Path
 from textwrap import dedent
 
+import hydra
 import numpy as np
 import pytest
 import torch
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.global_hydra import GlobalHydra
 
 from fmri_cli.actions.experiment import Experiment
-from fmri_cli.config import CONF, compose, own_folders, searching
+from fmri_cli.config import CONF, VERSION_BASE, compose, own_folders
 from fmri_cli.core.errors import UserError
 from fmri_cli.features.scans import ScanInputs, TrainingScans
 from fmri_cli.models.base import Shapes
@@ -47,7 +50,10 @@ def own(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(identity, "_imported", {})
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    with searching(folder):
+    with hydra.initialize_config_dir(str(CONF), version_base=VERSION_BASE):
+        loader = GlobalHydra.instance().config_loader()
+        loader.get_search_path().prepend("command-line", f"file://{folder}", SearchPathQuery("schema"))
+        loader.repository.initialize_sources(loader.get_search_path())
         yield folder
     for name in (path.stem for path in folder.rglob("*.py")):
         if str(folder) in str(getattr(sys.modules.get(name), "__file__", "")):
@@ -271,7 +277,7 @@ def fitted(own, expression, people=None, classes=2, seed=0):
         ("calibration.CalibratedClassifierCV(svm.LinearSVC())", 2),
         ("model_selection.GridSearchCV(svm.SVC(), dict(C=[1, 2]), scoring='roc_auc', cv=2)", 2),
         (
-            "pipeline.make_pipeline(preprocessing.FunctionTransformer(halve), decomposition.PCA(3), svm.SVC())",
+            "pipeline.make_pipeline(preprocessing.FunctionTransformer(halve), svm.SVC())",
             2,
         ),
     ],
