@@ -8,10 +8,11 @@ from torch import Tensor, nn
 
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.mistakes import explained
-from fmri_cli.features.scans import Batch
 from fmri_cli.models.base import Shapes
 from fmri_cli.training.backend import is_out_of_memory
 from fmri_cli.training.identity import model_modules
+from fmri_cli.training.job import Job
+from fmri_cli.training.network import Feed
 from fmri_cli.training.recipe import Recipe
 
 
@@ -22,10 +23,12 @@ def build(recipe: Recipe, shapes: Shapes) -> nn.Module:
         return recipe.build(shapes)
 
 
-def try_out(model: nn.Module, recipe: Recipe, batch: Batch, classes: int) -> None:
+def try_out(model: nn.Module, job: Job, feed: Feed) -> None:
     """Check a network's output for a few scans. This also gives lazy layers their sizes."""
+    recipe, classes = job.recipe, job.classes
     if not (_is_own(recipe) and recipe.is_network):
         return
+    batch = feed.batch(feed.tensor(job.train.rows[: classes + 1]))  # not square, or a transpose would pass
     shapes = {name: tuple(values.shape) for name, values in batch.items()}
     with _explained(f"{recipe.name} failed on a batch of shapes {shapes}"), torch.no_grad():
         output = model.eval()(**batch)
