@@ -293,7 +293,7 @@ def test_classifiers_rank_the_right_way_and_load_again(expression, classes, own)
 def test_people_weigh_equally_in_every_step_that_takes_weights(own):
     people = torch.tensor([0] * 25 + list(range(1, 12)))
     steps = "pipeline.make_pipeline(preprocessing.StandardScaler(), decomposition.PCA(3), svm.SVC())"
-    search = f"model_selection.GridSearchCV({steps}, dict(svc__C=[1]), cv=model_selection.GroupKFold(3))"
+    search = f"model_selection.GridSearchCV({steps}, dict(svc__C=[1]), cv=model_selection.LeaveOneGroupOut())"
     model, edges, _ = fitted(own, search, people)
     of_people = torch.cat([edges[:25].mean(0, keepdim=True), edges[25:]]).mean(0)
     np.testing.assert_allclose(model.classifier.best_estimator_[0].mean_, of_people, atol=1e-6)
