@@ -23,10 +23,16 @@ def step(bench, overrides=()):
     usual_ms = _usual_step(recipe, cohort, splits[0], engine, steps=40 if gpu else 12)
     yield "usual PyG loop, fp32", f"{usual_ms:.1f} ms a step"
     inputs = engine.inputs(recipe, cohort)
-    side_by_side = splits if gpu else splits[: cores()]
     if not gpu:
         least = _products_alone(recipe, cohort, splits[0], inputs)
         yield "limit: the model's matrix products alone", f"{least:.1f} ms a step: {usual_ms / least:.1f}x"
+    yield from our_steps(bench, recipe, cohort, splits, engine, inputs, usual_ms)
+
+
+def our_steps(bench, recipe, cohort, splits, engine, inputs, usual_ms):
+    """A line for each way that the engine can run a step, beside the usual loop's time."""
+    gpu = engine.device.type == "cuda"
+    side_by_side = splits if gpu else splits[: cores()]
     for compiled in (False, True) if gpu or bench.full else (False,):
         ms, start_up = our_step(
             recipe, cohort, side_by_side, engine, inputs, compiled, epochs=10 if gpu else 2
@@ -81,17 +87,21 @@ def _usual_step(recipe, cohort, split, engine, steps):
     return 1000 * timed(lambda: usual.train_epoch(model, loader, optimizer, engine.device))[0] / len(loader)
 
 
-def command(bench):
+def command(bench, model="gnn_lstm"):
     """On the CPU the default run is long, so the quick benchmark stops after one epoch."""
     whole = bench.full or bench.device == "cuda"
-    out = bench.scratch / "gnn_lstm"
+    out = bench.scratch / model
     if whole and bench.device == "cpu":
-        out = bench.folder / "gnn_lstm"
+        out = bench.folder / model
     resumed = out.exists()
-    overrides = OVERRIDES + ["train.epochs=1"] * (not whole)
-    cold = bench.command(overrides, out, "gnn-cache")
+    overrides = [f"model={model}", *DEFAULT_COHORT] + ["train.epochs=1"] * (not whole)
+    cold = bench.command(overrides, out, f"{model}-cache")
     title = ("defaults" if whole else "1 epoch") + (", resumed" if resumed else ", cold cache")
     yield title, f"{cold.seconds:.1f} s, peak memory {cold.peak_gb:.2f} GB"
     if whole:
         yield "AUC, accuracy", f"{cold.score()}, {cold.score('accuracy')}"
-    yield "the same command again", f"{bench.command(overrides, out, 'gnn-cache').seconds:.1f} s"
+    again = bench.command(overrides, out, f"{model}-cache")
+    yield "the same command again", f"{again.seconds:.1f} s"
+
+
+BENCHMARKS = {"gnn_lstm.step": step, "gnn_lstm.command": command}

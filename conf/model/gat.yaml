@@ -20,5 +20,6 @@ features:
 
 train:
   epochs: 50
-  patience: 5
+  patience: 3
+  lr: 5e-4
   weight_decay: 0.05

@@ -3,11 +3,11 @@
 model:
   name: lstm
   _target_: fmri_cli.models.lstm.Lstm
-  hidden: 64
+  hidden: 32
   dropout: 0.5
   readout: mean  # or last
 
 train:
-  epochs: 60
-  patience: 10
+  epochs: 30
+  patience: 5
   lr: 3e-3
