@@ -1,5 +1,6 @@
 # docs/configuration.md explains every key.
 defaults:
+  - open_tune
   - _self_
   - action: evaluate
   - data: synthetic
@@ -12,6 +13,7 @@ defaults:
   - optional experiment@_global_: ${experiment}/${model}
   - optional experiment@data: ${experiment}/${data}
   - optional experiment@features: ${experiment}/${model}_${data}
+  - optional experiment@cv: ${experiment}/${cv}
   - override hydra/help: fmri_run
   - override hydra/job_logging: none
 
@@ -22,6 +24,12 @@ device: auto
 out: null
 cache: null
 cache_gb: 20
+memory_gb: 4
+
+# Add a list of values for any model, train, features or connectivity key: tune.train.lr=1e-3,3e-4
+tune:
+  metric: loss
+  folds: 5
 
 # What protocol=published does. Each experiment preset has its own paper's values.
 as_published:
@@ -83,8 +91,10 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: outputs/sweeps/${now:%Y-%m-%d_%H-%M-%S}
+    dir: outputs/sweeps/${now:%Y-%m-%d_%H-%M-%S_%f}
     subdir: ""
+  callbacks:
+    sweeping: {_target_: fmri_cli.cli.Sweeping}
   hydra_logging:  # Hydra's own lines, and none of the libraries' chatter
     root: {level: WARNING}
     loggers:

@@ -3,87 +3,78 @@
 Nothing slow is imported here, so that `--help` answers at once.
 """
 
-import errno
 import importlib
 import os
 import re
 import sys
-from typing import NoReturn
+import traceback
+from typing import Any, NoReturn
 
 import hydra
-from hydra.core.hydra_config import HydraConfig
-from hydra.errors import HydraException
-from hydra.types import RunMode
+from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
-from omegaconf.errors import OmegaConfBaseException
 
+from fmri_cli.commands import as_list, flags_of, overrides_of, with_first_options
 from fmri_cli.config import CONF, VERSION_BASE
-from fmri_cli.core.errors import UserError
+from fmri_cli.messages import EXPLAINED, RESUME, explain
+from fmri_cli.own_folders import use_own_folders
 
-_RESUME = "Finished fits are kept, and the same command carries on from them."
-_EXPLAINED = (UserError, OSError, MemoryError, HydraException, OmegaConfBaseException)
-_FLAGS_WITH_VALUE = {"-c", "--cfg", "-p", "--package", "-cp", "--config-path", "-cn", "--config-name"}
-_FLAGS_WITH_VALUE |= {"-cd", "--config-dir", "-i", "--info", "-sc", "--shell-completion"}
+_typed: list[str] = []  # the command's arguments
 
 
 @hydra.main(str(CONF), "config", version_base=VERSION_BASE)
 def _dispatch(config: DictConfig) -> None:
-    sweep = HydraConfig.get().mode == RunMode.MULTIRUN
     try:
-        importlib.import_module(f"fmri_cli.actions.{config.action}").run(config, sweep=sweep)
-    except _EXPLAINED as error:
-        if not sweep:
-            _exit(1, f"Error: {explain(error)}")
-        # Hydra goes on, and at the end reports only the first job that failed.
-        print(f"This job failed: {explain(error)}", file=sys.stderr)
-        raise
+        use_own_folders()
+        importlib.import_module(f"fmri_cli.actions.{config.action}").run(config, sweep=False)
+    except EXPLAINED as error:
+        _fail(error)
+
+
+class Sweeping(Callback):
+    """Takes over `-m`. Hydra has no hook between a sweeper and its launcher, where jobs are checked."""
+
+    def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
+        try:
+            use_own_folders()
+            status = importlib.import_module("fmri_cli.sweeps.supervisor").run(config, _typed)
+        except Exception as error:  # Hydra would make it a warning, and run the sweep itself
+            _fail(error)
+        sys.exit(status)
 
 
 def main() -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors, not print them
     os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")  # or only 8 streams run at once
-    sys.argv[1:] = tidy(sys.argv[1:])
     try:
+        _typed[:] = tidy(sys.argv[1:])
+        sys.argv[1:] = with_first_options(_typed)
         _dispatch()
     except KeyboardInterrupt:
-        _exit(130, f"Interrupted. {_RESUME}")
-    except _EXPLAINED as error:
-        _exit(1, f"Error: {explain(error)}")
+        _exit(130, f"Interrupted. {RESUME}")
+    except EXPLAINED as error:
+        _fail(error)
 
 
 def tidy(arguments: list[str]) -> list[str]:
-    """Accept flags between overrides, and paths with accents, which Hydra's grammar does not."""
-    flags, overrides = [], []
-    for before, argument in zip(["", *arguments], arguments, strict=False):
-        key, equals, value = argument.partition("=")
-        if argument.startswith("-") or before in _FLAGS_WITH_VALUE:
-            flags.append(argument)
-        elif (
-            equals
-            and re.search(r"[^\x00-\x7f]|^~|/.*[=(&]|[=(&].*/", value)
-            and not re.search(r"""["'\[{,]""", value)
-        ):
-            overrides.append(f"{key}='{value}'")
-        else:
-            overrides.append(argument)
-    return overrides + flags
+    """Accept what Hydra does not: flags between overrides, paths with accents, `tune` without brackets."""
+    arguments = ["dry_run=true" if argument == "--dry-run" else argument for argument in arguments]
+    return [*map(_tidy_override, overrides_of(arguments)), *flags_of(arguments)]
 
 
-def explain(error: BaseException) -> str:
-    if isinstance(error, MemoryError):
-        return f"The machine ran out of memory. {_RESUME}"
-    if isinstance(error, OSError) and not isinstance(error, HydraException):
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            return f"No space is left to write {error.filename}. Free some. {_RESUME}"
-        return f"{error.filename}: {error.strerror}." if error.filename else str(error)
-    text = str(error)
-    if isinstance(error, UserError):
-        return text
-    if unknown := re.match(r"Could not override '(.*?)'", text):
-        return f"There is no setting {unknown[1]} here. Add `--cfg job` to a command to list its settings."
-    if option := re.search(r"Could not find '(.*)/(.*?)'\s+Available options in .*\n((?:\t.*\n)+)", text):
-        return f"There is no {option[1]}={option[2]}. Choose from {', '.join(option[3].split())}."
-    return text.partition("\nConfig search path")[0].partition("\n    full_key")[0].strip()
+def _tidy_override(override: str) -> str:
+    key, equals, value = override.partition("=")
+    if equals and key.lstrip("+").startswith("tune."):
+        return as_list(override)
+    if re.search(r"[^\x00-\x7f]|^~|/.*[=(&]|[=(&].*/", value) and not re.search(r"""["'\[{,]""", value):
+        return f"{key}='{value}'"
+    return override
+
+
+def _fail(error: Exception) -> NoReturn:
+    if not isinstance(error, EXPLAINED):
+        traceback.print_exception(error)
+    _exit(1, f"Error: {explain(error)}")
 
 
 def _exit(status: int, message: str) -> NoReturn:

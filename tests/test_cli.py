@@ -105,7 +105,7 @@ def test_a_sweep_puts_its_runs_under_out_and_survives_a_failing_job():
     assert "cv.folds=99" in errors
     assert "Traceback" not in errors
     assert sorted(
-        read(folder, "predictions.csv")["fold"].nunique() for folder in Path("étude").iterdir()
+        read(folder, "predictions.csv")["fold"].nunique() for folder in Path("étude").glob("linear-*")
     ) == [2, 3]
     assert [path.name for path in Path("outputs").iterdir()] == ["sweeps"]
 
@@ -113,7 +113,7 @@ def test_a_sweep_puts_its_runs_under_out_and_survives_a_failing_job():
 @pytest.mark.usefixtures("no_figures")
 def test_a_terminal_gets_bars_and_a_table(monkeypatch):
     console = Console(force_terminal=True, record=True, width=120, markup=False)
-    monkeypatch.setattr("fmri_cli.actions.evaluate.Terminal", lambda: Terminal(console))
+    monkeypatch.setattr("fmri_cli.actions.session.Terminal", lambda: Terminal(console))
     folder = run(*SMALL, *QUICK)
     shown = console.export_text()
     assert "━" in shown

@@ -19,7 +19,7 @@ def fits(backend, *overrides, folds=slice(None)):
     )
     jobs = [Job.of(recipe, cohort, split) for split in splits[folds]]
     found = cuda.run(jobs, engine.inputs(recipe, cohort), backend, lambda _: None)
-    return sorted(found, key=lambda fit: fit.split.fold)
+    return [fit for _, fit in sorted(found)]
 
 
 def assert_close(first, second, tolerance):

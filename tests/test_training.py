@@ -205,7 +205,9 @@ def test_the_gpu_scheduler_runs_as_many_fits_as_memory_holds(room, monkeypatch):
         with pytest.raises(torch.OutOfMemoryError):
             list(cuda.run(jobs, inputs, CPU, progress.append))
         return
-    assert sorted(fit.split.fold for fit in cuda.run(jobs, inputs, CPU, progress.append)) == list(range(20))
+    assert sorted(fit.split.fold for _, fit in cuda.run(jobs, inputs, CPU, progress.append)) == list(
+        range(20)
+    )
     assert min(room, 10) <= max(peaks) <= min(room, cuda.MAX_SIDE_BY_SIDE)
     assert sum(progress) == pytest.approx(20)
 

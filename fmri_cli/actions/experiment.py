@@ -9,7 +9,8 @@ from omegaconf import DictConfig, OmegaConf
 from platformdirs import user_cache_path
 from pydantic import NonNegativeFloat, field_validator
 
-from fmri_cli.actions.recipes import Name, baseline_of, ignored_keys, recipe_of
+from fmri_cli.actions.candidates import tuning_of
+from fmri_cli.actions.recipes import Name, Stock, baseline_of, ignored_keys, recipe_of, stock_recipe
 from fmri_cli.actions.sections import SECTIONS, keys_of_test_cohort, resolve, target
 from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError
@@ -22,6 +23,7 @@ from fmri_cli.data.source import Source
 from fmri_cli.evaluation.balancing import Balance
 from fmri_cli.evaluation.protocol import Plan, Protocol
 from fmri_cli.evaluation.splits import External, Scheme
+from fmri_cli.evaluation.tuning import Tuning
 from fmri_cli.training.recipe import Recipe
 
 
@@ -33,6 +35,7 @@ class General(Settings):
     out: UserPath | None
     cache: UserPath | None
     cache_gb: NonNegativeFloat
+    memory_gb: NonNegativeFloat
 
     @field_validator("device")
     @classmethod
@@ -66,11 +69,14 @@ class Experiment:
     ignored: tuple[str, ...]  # keys that were set, and make no difference to this model
     yaml: str
     test_source: Source | None = None  # under `cv=external`
+    tuning: Tuning | None = None  # with it, `model` is only the first candidate
 
     @classmethod
-    def of(cls, config: DictConfig) -> "Experiment":
+    def of(cls, config: DictConfig, stock: Stock = stock_recipe) -> "Experiment":
+        """`stock` gives a model's default recipe. That is slow, so a session passes one that remembers."""
         values = resolve(config)
-        known = values.keys() - {*SECTIONS, "confounds", "as_published"}
+        values.pop("dry_run", None)  # it is no part of the run
+        known = values.keys() - {*SECTIONS, "confounds", "as_published", "tune"}
         if values.get("action") != "evaluate":  # the other actions have keys of their own
             known &= General.model_fields.keys()
         general = parse(General, {key: values[key] for key in values if key in known})
@@ -88,10 +94,15 @@ class Experiment:
                     "both, as in cv.test_data=abide2 or cv.test_data=table cv.test_data.path=other.csv."
                 )
         scheme = parse(kind, keys, "cv")
-        asked = recipe_of(values)
+        tuning = tuning_of(values)
+        asked = tuning.candidates[0].recipe if tuning else recipe_of(values)
         protocol, model = _under(parse(Protocol, values["protocol"], "protocol"), asked)
-        baselines = tuple(
-            filter(None, (baseline_of(name, model) for name in dict.fromkeys(general.baselines)))
+        if tuning and protocol.name != "strict":
+            raise UserError(
+                "tune needs protocol=strict: under another, no choice is free of the test people."
+            )
+        baselines = (
+            baseline_of(name, model, stock, tuned=bool(tuning)) for name in dict.fromkeys(general.baselines)
         )
         return cls(
             general,
@@ -100,10 +111,11 @@ class Experiment:
             protocol,
             asked.train.balance,
             model,
-            baselines,
-            ignored_keys(model),
+            tuple(filter(None, baselines)),
+            tuple(key for key in ignored_keys(model, stock) if not (tuning and key in tuning.keys)),
             OmegaConf.to_yaml(values),
             test_source,
+            tuning,
         )
 
     @property

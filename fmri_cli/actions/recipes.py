@@ -1,6 +1,6 @@
 """From a config's values to the recipes of its model and baselines."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -18,6 +18,7 @@ from fmri_cli.training.identity import forget_edited, model_code
 from fmri_cli.training.recipe import Recipe, Training
 
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]  # it names a folder
+Stock = Callable[[str], Recipe]
 
 
 class _Named(Settings):
@@ -37,10 +38,15 @@ def recipe_of(values: Mapping[str, Any]) -> Recipe:
     return recipe
 
 
-def baseline_of(name: str, model: Recipe) -> Recipe | None:
+def stock_recipe(name: str) -> Recipe:
+    """The recipe of `model=<name>` alone."""
+    return recipe_of(resolve(compose([f"model={name}"])))
+
+
+def baseline_of(name: str, model: Recipe, stock: Stock, *, tuned: bool) -> Recipe | None:
     """A baseline is composed afresh, and shares only the model's corrections. None if it is the model."""
     try:
-        baseline = recipe_of(resolve(compose([f"model={name}"])))
+        baseline = stock(name)
     except HydraException:
         raise UserError(f"baselines names {name}, which is not a model.") from None
     except UserError as error:
@@ -50,30 +56,30 @@ def baseline_of(name: str, model: Recipe) -> Recipe | None:
     if baseline.name != model.name:
         return baseline
     same = (baseline.model, baseline.settings()) == (model.model, model.settings())
-    return None if same else replace(baseline, name=f"{baseline.name}_baseline")
+    return None if same and not tuned else replace(baseline, name=f"{baseline.name}_baseline")
 
 
-def ignored_keys(model: Recipe) -> tuple[str, ...]:
+def ignored_keys(model: Recipe, stock: Stock) -> tuple[str, ...]:
     """The keys that differ from the shared defaults, yet are not among the model's settings."""
 
     def everything(recipe: Recipe) -> dict[str, Any]:
         sections = {"features": recipe.features.model_dump(), "train": recipe.train.model_dump()}
-        return dict(_flatten(sections | recipe.correction.model_dump() | {"seed": recipe.seed}))
+        return dict(flatten(sections | recipe.correction.model_dump() | {"seed": recipe.seed}))
 
     try:
-        defaults = everything(recipe_of(resolve(compose([f"model={model.name}"]))))
+        defaults = everything(stock(model.name))
     except (HydraException, UserError):  # a model that is not named like its file
-        defaults = everything(recipe_of(resolve(compose(["model=majority"]))))
-    used = {*dict(_flatten(model.settings())), *["seed"] * (SEED in model.arguments)}
+        defaults = everything(stock("majority"))
+    used = {*dict(flatten(model.settings())), *["seed"] * (SEED in model.arguments)}
     changed = [
         key for key, value in everything(model).items() if value != defaults.get(key) and key not in used
     ]
     return tuple(key.replace("features.connectivity", "connectivity") for key in changed)
 
 
-def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
         if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
+            yield from flatten(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value

@@ -1,5 +1,9 @@
 """Threads, for work that releases the interpreter lock, and forking after them."""
 
+import gc
+import multiprocessing
+import os
+import signal
 import sys
 import threading
 import time
@@ -7,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from functools import cache
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,8 +23,14 @@ R = TypeVar("R")
 
 @cache
 def cores() -> int:
-    """The cores that this process may use: affinity, container limits and $LOKY_MAX_CPU_COUNT count."""
-    return int(joblib.cpu_count())
+    """The cores that this process may use: affinity, container limits and $LOKY_MAX_CPU_COUNT count.
+
+    So does a Slurm allocation, which not every cluster enforces.
+    """
+    found = int(joblib.cpu_count())
+    return min(
+        found, int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or found)
+    )
 
 
 def thread_map(
@@ -62,3 +73,33 @@ def wait_until_safe_to_fork(seconds: float = 2) -> bool:
                 return True
         time.sleep(0.001)
     return False
+
+
+class Background:
+    """Work that the caller need not wait for, each piece in a forked process. It must not touch a GPU.
+
+    A thread would compete for the interpreter with the loop that feeds the GPU.
+    """
+
+    def __init__(self) -> None:
+        self._running: list[BaseProcess] = []
+
+    def start(self, work: Callable[[], object]) -> None:
+        """Where forking is not safe, the work is done at once."""
+        self.wait(leaving=cores() - 1)
+        if not wait_until_safe_to_fork():
+            work()
+            return
+        process = multiprocessing.get_context("fork").Process(target=_in_background, args=(work,))
+        process.start()
+        self._running.append(process)
+
+    def wait(self, leaving: int = 0) -> None:
+        while len(self._running) > leaving:
+            self._running.pop(0).join()
+
+
+def _in_background(work: Callable[[], object]) -> None:
+    gc.freeze()  # the parent's garbage may hold GPU memory, which only the parent can free
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    work()

@@ -23,6 +23,9 @@ from fmri_cli.training import loop
 from fmri_cli.training.backend import Backend
 from fmri_cli.training.job import Fit, Job, Pause
 
+# A job's position in its list, and its fit or why it has none. One that diverges does not stop the others.
+Attempt = tuple[int, Fit | UserError]
+
 _POLL_SECONDS = 0.2
 _GRAM_ENTRIES_AT_ONCE = 250_000_000  # decomposing takes about 24 bytes for each
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -38,21 +41,34 @@ def complete(job: Job, inputs: ScanInputs, backend: Backend, on_pause: Callable[
         return end.value
 
 
+def _attempt(
+    job: Job, inputs: ScanInputs, backend: Backend, on_pause: Callable[[Pause], object]
+) -> Fit | UserError:
+    try:
+        return complete(job, inputs, backend, on_pause)
+    except UserError as error:
+        return error.with_traceback(None)  # which would keep the fit's tensors
+
+
 def run_estimators(
     jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Advance
-) -> Iterator[Fit]:
+) -> Iterator[Attempt]:
     """Estimators draw no random numbers and share a Gram matrix, so threads suit them."""
     most = max(1, _GRAM_ENTRIES_AT_ONCE // len(jobs[0].train.rows) ** 2)
-    for fit in spread(
-        lambda job: complete(job, inputs, backend, id), jobs, backend.device, ordered=False, most=most
+    for attempt in spread(
+        lambda index: (index, _attempt(jobs[index], inputs, backend, id)),
+        range(len(jobs)),
+        backend.device,
+        ordered=False,
+        most=most,
     ):
         advance(1)
-        yield fit
+        yield attempt
 
 
 def run(
     jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Advance, folds: int
-) -> Iterator[Fit]:
+) -> Iterator[Attempt]:
     """Yield the networks' fits as they finish. Each needs a process, for a random generator of its own.
 
     The last bits of a result depend on its number of threads. So that comes from the number of `folds`,
@@ -63,11 +79,13 @@ def run(
     if workers > 1:
         yield from _run_in_processes(jobs, inputs, backend, advance, workers, threads)
         return
-    for job in jobs:
-        yield _train_here(job, inputs, backend, threads, advance)
+    for index, job in enumerate(jobs):
+        yield index, _train_here(job, inputs, backend, threads, advance)
 
 
-def _train_here(job: Job, inputs: ScanInputs, backend: Backend, threads: int, advance: Advance) -> Fit:
+def _train_here(
+    job: Job, inputs: ScanInputs, backend: Backend, threads: int, advance: Advance
+) -> Fit | UserError:
     done = 0.0
 
     def on_pause(pause: Pause) -> None:
@@ -82,10 +100,10 @@ def _train_here(job: Job, inputs: ScanInputs, backend: Backend, threads: int, ad
 
 def _train(
     job: Job, inputs: ScanInputs, backend: Backend, threads: int, on_pause: Callable[..., object]
-) -> Fit:
+) -> Fit | UserError:
     _keep_freed_memory()
     with torch_threads(threads), torch.random.fork_rng(devices=[]):
-        return complete(job, inputs, backend, on_pause)
+        return _attempt(job, inputs, backend, on_pause)
 
 
 def _keep_freed_memory() -> None:
@@ -107,7 +125,7 @@ class _Shared:
 
 def _run_in_processes(
     jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Advance, workers: int, threads: int
-) -> Iterator[Fit]:
+) -> Iterator[Attempt]:
     torch.optim.Adam([torch.zeros(1)])  # its first use imports for seconds: once here, not in every worker
     # A fork shares the inputs and the imports at no cost. OpenMP's and CUDA's threads do not survive one.
     can_fork = threads == 1 and not torch.cuda.is_available() and wait_until_safe_to_fork()
@@ -141,6 +159,8 @@ def _start_worker(shared: _Shared) -> None:
     global _shared
     _shared = shared
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    if sys.platform == "linux":  # and so is Slurm's warning that time is up, on which the job is requeued
+        signal.signal(signal.SIGUSR2, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
@@ -150,7 +170,7 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _work(index: int) -> Fit:
+def _work(index: int) -> Attempt:
     job = _shared.jobs[index]
 
     def on_pause(pause: Pause) -> None:
@@ -160,4 +180,4 @@ def _work(index: int) -> Fit:
 
     fit = _train(job, ScanInputs(_shared.tensors), _shared.backend, _shared.threads, on_pause)
     _shared.done[index] = 1
-    return fit
+    return index, fit

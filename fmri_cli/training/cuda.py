@@ -9,10 +9,12 @@ from dataclasses import dataclass
 
 import torch
 
+from fmri_cli.core.errors import UserError
 from fmri_cli.core.progress import Advance
 from fmri_cli.features.scans import ScanInputs
 from fmri_cli.training import loop
 from fmri_cli.training.backend import Action, Backend, is_out_of_memory
+from fmri_cli.training.cpu import Attempt
 from fmri_cli.training.job import Fit, Job, Pause
 
 MAX_SIDE_BY_SIDE = 16  # of the 32 streams that torch has
@@ -60,8 +62,10 @@ def _waits_for_the_device(action: Action) -> bool:
 class _Lane:
     """A fit in progress."""
 
-    def __init__(self, job: Job, inputs: ScanInputs, backend: Backend, stream: torch.cuda.Stream) -> None:
-        self.job, self.stream = job, stream
+    def __init__(
+        self, index: int, job: Job, inputs: ScanInputs, backend: Backend, stream: torch.cuda.Stream
+    ) -> None:
+        self.index, self.job, self.stream = index, job, stream
         self.epochs = 0
         self.waiting = False
         self._default = torch.cuda.default_generators[backend.device.index]
@@ -69,7 +73,7 @@ class _Lane:
         self._generator = torch.Generator(backend.device).manual_seed(job.seed)
         self._steps = loop.fit(job, inputs, backend)
 
-    def resume(self) -> Pause | Fit:
+    def resume(self) -> Pause | Fit | UserError:
         shared = self._default.graphsafe_get_state()
         self._default.graphsafe_set_state(self._generator)
         torch.cuda.set_stream(self.stream)
@@ -77,6 +81,8 @@ class _Lane:
             pause = next(self._steps)
         except StopIteration as end:
             return end.value
+        except UserError as error:
+            return error.with_traceback(None)  # which would keep the fit's memory
         finally:
             self._default.graphsafe_set_state(shared)
         self.waiting = pause is Pause.READ
@@ -84,16 +90,16 @@ class _Lane:
         return pause
 
 
-def run(jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Advance) -> Iterator[Fit]:
+def run(jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Advance) -> Iterator[Attempt]:
     """Yield the fits as they finish. As many run side by side as the GPU's memory holds."""
-    queue = deque(jobs)
+    queue = deque(enumerate(jobs))
     lanes: list[_Lane] = []
     streams = [torch.cuda.Stream(backend.device) for _ in range(MAX_SIDE_BY_SIDE)]
     limit = len(streams)
     with _on_device(backend.device):
         while queue or lanes:
             if queue and len(lanes) < limit:  # one more each round: the first work while the next is captured
-                lanes.append(_Lane(queue.popleft(), inputs, backend, streams.pop()))
+                lanes.append(_Lane(*queue.popleft(), inputs, backend, streams.pop()))
             for lane in list(lanes):
                 if lane.waiting and not lane.stream.query():
                     continue
@@ -110,9 +116,9 @@ def run(jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Adva
                 streams.append(lane.stream)
                 advance(bool(event) - lane.epochs * lane.job.epoch_share)
                 if event:
-                    yield event
+                    yield lane.index, event
                 else:  # it starts again when another has finished
-                    queue.appendleft(lane.job)
+                    queue.appendleft((lane.index, lane.job))
                     limit = max(1, len(lanes))
                 if queue:  # a capture cannot reclaim what an ended fit has left in the allocator's cache
                     gc.collect()

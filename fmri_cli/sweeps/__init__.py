@@ -1,0 +1,1 @@
+"""`fmri-run -m`: check every job, run the unfinished ones through a launcher, and rank the results."""

@@ -1,0 +1,80 @@
+"""A sweep's own folder: how each job ended. Workers and the supervisor share nothing else."""
+
+import json
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+from fmri_cli.core.files import write_bytes, write_json
+from fmri_cli.core.hashing import digest
+from fmri_cli.messages import ERROR_LOG, describe_failure, explain
+
+Overrides = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Literal["waiting", "started", "finished", "failed"]
+    folder: str | None = None
+    error: str | None = None
+
+
+def job_name(overrides: Sequence[str]) -> str:
+    """The same in every sweep that has this job."""
+    return digest(sorted(overrides))[:10]
+
+
+@dataclass(frozen=True)
+class Record:
+    folder: Path
+
+    def log(self, overrides: Overrides) -> Path:
+        return self.folder / "jobs" / f"{job_name(overrides)}.log"
+
+    def read(self, overrides: Overrides) -> Outcome:
+        try:
+            return Outcome(**json.loads(self.log(overrides).with_suffix(".json").read_bytes()))
+        except FileNotFoundError:
+            return Outcome("waiting")
+
+    def write(self, overrides: Overrides, outcome: Outcome) -> None:
+        write_json(self.log(overrides).with_suffix(".json"), asdict(outcome))
+
+    def start(self, overrides: Overrides, folder: Path | None) -> None:
+        self.write(overrides, Outcome("started", str(folder) if folder else None))
+
+    def finish(self, overrides: Overrides, folder: Path | None) -> None:
+        self.write(overrides, Outcome("finished", str(folder) if folder else None))
+
+    def fail(self, overrides: Overrides, error: BaseException) -> None:
+        log = describe_failure(error, shlex.join(["fmri-run", *overrides]))
+        write_bytes(self.log(overrides), log.encode(errors="backslashreplace"))
+        self.write(overrides, Outcome("failed", self.read(overrides).folder, explain(error)))
+
+    def publish(self, overrides: Overrides, parent: Path) -> None:
+        """Leave a failure's log among the runs, where `action=compare` looks, until a later try succeeds."""
+        outcome, stand_in = self.read(overrides), parent / f"failed-{job_name(overrides)}"
+        place = (
+            Path(outcome.folder) if outcome.folder and Path(outcome.folder, "run.json").exists() else stand_in
+        )
+        with suppress(OSError):
+            (stand_in / ERROR_LOG).unlink()
+            stand_in.rmdir()
+        if outcome.status == "failed":
+            with suppress(OSError):  # that may be why it failed
+                write_bytes(place / ERROR_LOG, self.log(overrides).read_bytes())
+                self.write(overrides, Outcome("failed", str(place), outcome.error))
+
+    @contextmanager
+    def attempt(self, overrides: Overrides, folder: Path | None = None) -> Iterator[None]:
+        """Any exception fails this job alone."""
+        self.start(overrides, folder)
+        try:
+            yield
+        except Exception as error:
+            print(f"This job failed: {explain(error)}", file=sys.stderr, flush=True)
+            self.fail(overrides, error)
