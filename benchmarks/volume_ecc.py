@@ -1,0 +1,131 @@
+"""The volume model: a step of each stage against the usual loop's, and its score on painted scans."""
+
+import math
+from dataclasses import replace
+
+import nibabel
+import numpy as np
+import torch
+from torch_geometric.loader import DataLoader
+
+from benchmarks import usual_volume_ecc as usual
+from benchmarks.harness import DEFAULT_COHORT, timed
+from fmri_cli.core.errors import UserError
+from fmri_cli.core.files import write_csv
+from fmri_cli.core.parallel import cores
+from fmri_cli.data.atlases import standard_atlas
+from fmri_cli.training import loop
+from fmri_cli.training.job import Job
+
+# The paper's sizes. A step's time does not depend on what the images hold.
+PAPER = [
+    "experiment=paper_volume",
+    "data=synthetic",
+    "data.size=36",
+    "data.sites=1",
+    "data.length=10",
+    "data.rescanned=0",
+    "cv.folds=9",
+    "train.monitor=null",
+]
+# The frozen encoder takes no part in the graph stage's steps, on either side.
+SMALL_ENCODER = ["features.volumes.size=4", "model.channels=[2]", "model.pretrain_epochs=1"]
+VOXEL_STEP = 3  # every third voxel of the 3 mm atlas, so that the painted scans take 2 GB and not 200
+NOISE = 1.0  # in each voxel, as large as its region's signal
+
+
+def step(bench, overrides=()):
+    gpu = bench.device == "cuda"
+    for stage, keys, epochs in (
+        ("encoder", ["model.graph=none", f"train.draws={8 if gpu else 1}"], 10 if gpu else 2),
+        ("graph", SMALL_ENCODER, 40),
+    ):
+        experiment, cohort, splits, engine = bench.load([*PAPER, *keys, *overrides])
+        recipe, units = experiment.model, experiment.model.units(cohort)
+        inputs = engine.inputs(recipe, cohort)
+        usual_ms = _usual_step(stage, Job.of(recipe, units, splits[0]), inputs, passes=8 if gpu else 1)
+        yield f"{stage} stage, usual loop, fp32", f"{usual_ms:.1f} ms a step"
+        side_by_side = splits if gpu else splits[: cores()]
+        ms = _our_step(recipe, units, side_by_side, engine, inputs, epochs)
+        yield (
+            f"{stage} stage, fmri-run, {engine.precision(recipe)}, {len(side_by_side)} folds at once",
+            f"{ms:.2f} ms a step and fold: {usual_ms / ms:.1f}x",
+        )
+
+
+def _our_step(recipe, units, splits, engine, inputs, epochs):
+    """Milliseconds a step of the last stage, from the time that further epochs add."""
+
+    def jobs(count):
+        train = recipe.train.model_copy(update={"epochs": count})
+        return [Job.of(replace(recipe, train=train), units, split) for split in splits]
+
+    def seconds(count):
+        return timed(lambda: list(engine.run(jobs(count), inputs, len(splits), lambda _: None)))[0]
+
+    _, short, long = seconds(1), seconds(1), seconds(1 + epochs)
+    steps = sum(math.ceil(job.epoch_size / recipe.train.batch_size) for job in jobs(1))
+    return 1000 * (long - short) / (epochs * steps)
+
+
+def _usual_step(stage, job, inputs, passes):
+    recipe, device = job.recipe, inputs.device
+    feed, _ = loop.fit_transforms(job, inputs)
+    ours, _ = loop.build_model(job, feed)
+    batch, augment = feed.batch(feed.tensor(job.train.rows)), [ours.augment]
+    if stage == "encoder":
+        model, examples = usual.UsualEncoder(ours, recipe.arguments["channels"]), batch["volumes"].cpu()
+    else:
+        signals = ours.eval().describe(**batch)["signals"].cpu()
+        model, examples, augment, passes = usual.UsualGraphHead(ours), map(usual.to_graph, signals), [], 8
+    samples, size = list(zip(examples, job.train.labels.tolist(), strict=True)), recipe.train.batch_size
+    model.to(device)
+    optimizer = torch.optim.Adam(model.parameters(), recipe.train.lr, weight_decay=recipe.train.weight_decay)
+    usual.train_epoch(model, DataLoader(samples[:size], size), optimizer, device, *augment)
+    loader = DataLoader(samples * passes, size, shuffle=True)
+    return (
+        1000 * timed(lambda: usual.train_epoch(model, loader, optimizer, device, *augment))[0] / len(loader)
+    )
+
+
+def paint(cohort, root, folder):
+    """Write each scan's AAL series into the atlas, with noise. Returns the keys that read these images."""
+    keys = ["data=table", f"data.path={folder / 'scans.csv'}", f"data.atlas={folder / 'atlas.nii'}"]
+    if (folder / "scans.csv").exists():
+        return keys
+    if not (path := standard_atlas("aal", root).path).exists():
+        raise UserError(f"{path} is missing: run fmri-run action=fetch data=abide1.")
+    fine = nibabel.load(path)
+    ids, where = np.unique(fine.dataobj)[1:], np.nonzero(fine.dataobj)
+    atlas = fine.slicer[tuple(slice(axis.min(), axis.max() + 1, VOXEL_STEP) for axis in where)]
+    labels, random = np.asarray(atlas.dataobj), np.random.default_rng(0)
+    folder.mkdir(parents=True, exist_ok=True)
+    atlas.to_filename(folder / "atlas.nii")
+    for scan, series in zip(cohort.scans["scan"], cohort.series["aal"], strict=True):
+        scored = (series - series.mean(axis=0)) / series.std(axis=0).clip(min=1e-6)
+        signals = scored.T[np.searchsorted(ids, labels[labels > 0])]
+        values = np.zeros((*labels.shape, len(series)), np.int16)
+        values[labels > 0] = 10_000 + 100 * (signals + NOISE * random.standard_normal(signals.shape, "f4"))
+        nibabel.Nifti1Image(values, atlas.affine).to_filename(folder / f"{scan}.nii")
+    scans = cohort.scans[["person", "scan", "site", "label", "age", "sex", "motion"]]
+    write_csv(folder / "scans.csv", scans.assign(path=scans["scan"] + ".nii"))
+    return keys
+
+
+def painted(bench):
+    """A check of the code, and no result about autism: the images hold only what the series do."""
+    if not bench.full:
+        return
+    experiment, cohort, _, _ = bench.load(["model=linear", *DEFAULT_COHORT])
+    keys = paint(cohort, experiment.source.root, (bench.folder / "painted-scans").absolute())
+    for title, model in (
+        ("linear, on their region series", ["model=linear"]),
+        ("volume_ecc", ["model=volume_ecc"]),
+        ("volume_ecc, atlas mode", ["model=volume_ecc", "model.mode=atlas"]),
+    ):
+        out = bench.folder / f"painted-{model[-1].partition('=')[2]}"
+        run = bench.command([*keys, *model, "cv.folds=5", "baselines=[]"], out, "painted-cache")
+        yield f"5 folds, {title}", f"AUC {run.score()}, accuracy {run.score('accuracy')}, {run.seconds:.0f} s"
+
+
+BENCHMARKS = {"volume_ecc.step": step, "volume_ecc.painted": painted}
