@@ -77,3 +77,6 @@ def log(bench):
     for cache in ("cold", "warm"):
         run = bench.command(OVERRIDES, bench.scratch / f"log-{cache}", "log-cache")
         yield f"{cache} cache, with baselines", f"{run.seconds:.1f} s; AUC {run.score()}"
+
+
+BENCHMARKS = {"linear.log": log, "linear.tangent": tangent}

@@ -5,6 +5,7 @@ predictions for every penalty (Rifkin and Lippert 2007). Scores become probabili
 """
 
 import math
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
@@ -45,20 +46,12 @@ class Linear(Estimator):
         else:
             by_scan = _sum_by_person(train.gram(name), share, train.people)
             spectrum = spectrum_of_gram(_sum_by_person(by_scan.T, share, train.people))
-        duals, left_out = ridge_path(*spectrum, targets, self.penalties)
-        others_mean = (targets.sum(0) - targets) / (people - 1)
-        errors = (left_out - targets).square().sum(-1).mean(-1)
-        best = int(errors.argmin())
-        # Leaving a person out moves the intercept against their label; that shift is no signal.
-        slope, offset = calibrate(left_out[best] - others_mean, targets)
-
-        coefficients = (slope * duals[best][train.people] * share.unsqueeze(1)).T
+        ridge = best_ridge(spectrum, targets, self.penalties)
+        coefficients = (ridge.duals[train.people] * share.unsqueeze(1)).T
         weight = sum(train.map(name, lambda values, at: coefficients[:, at] @ values.flatten(1).double()))
         self.weight.copy_(torch.as_tensor(weight))
-        self.bias.copy_(offset - self.weight.double() @ train.mean(name).flatten())
-        return History(
-            "penalty", self.penalties, {"leave-one-out error": errors.tolist()}, self.penalties[best]
-        )
+        self.bias.copy_(ridge.offset - self.weight.double() @ train.mean(name).flatten())
+        return ridge.history
 
     def forward(self, **inputs: Tensor) -> Tensor:
         return nn.functional.linear(inputs[self.inputs[0]].flatten(1), self.weight, self.bias)
@@ -68,6 +61,32 @@ class Demographics(Linear):
     """The same model on site, age, sex and motion: what can be told without looking at the brain."""
 
     inputs = ("demographics",)
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """Logits are `offset` plus, summed over training people, `duals` times the centred dot product."""
+
+    duals: Tensor  # (people, classes)
+    offset: Tensor
+    penalties: list[float]
+    errors: list[float]  # leave-one-out, for each penalty
+
+    @property
+    def history(self) -> History:
+        best = self.penalties[self.errors.index(min(self.errors))]
+        return History("penalty", self.penalties, {"leave-one-out error": self.errors}, best)
+
+
+def best_ridge(spectrum: tuple[Tensor, Tensor], targets: Tensor, penalties: list[float]) -> Ridge:
+    """The calibrated ridge whose penalty predicts left-out people best."""
+    duals, left_out = ridge_path(*spectrum, targets, penalties)
+    others_mean = (targets.sum(0) - targets) / (len(targets) - 1)
+    errors = (left_out - targets).square().sum(-1).mean(-1)
+    best = int(errors.argmin())
+    # Leaving a person out moves the intercept against their label; that shift is no signal.
+    slope, offset = calibrate(left_out[best] - others_mean, targets)
+    return Ridge(slope * duals[best], offset, penalties, errors.tolist())
 
 
 def _sum_by_person(matrix: Tensor, share: Tensor, people: Tensor) -> Tensor:
