@@ -39,6 +39,10 @@ class Correction(Settings):
             raise UserError("harmonize.preserve cannot hold site: that is what ComBat removes.")
         return {name: covariates.per_scan(scans, columns) for name, columns in self.columns.items()}
 
+    def per_new_scan(self, scans: pd.DataFrame) -> Batch:
+        """For a saved fit. Nothing is learned, so a column may be unknown or absent."""
+        return {name: covariates.per_new_scan(scans, columns) for name, columns in self.columns.items()}
+
 
 def _check_column(scans: pd.DataFrame, column: str) -> None:
     where = "confounds or harmonize"

@@ -1,6 +1,6 @@
 """Columns of the cohort, such as site, age, sex and motion, as a design matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import pandas as pd
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.hashing import digest
+from fmri_cli.data.sheets import fold
 from fmri_cli.features.scans import Batch, TrainingScans
 
 DEMOGRAPHICS = ("site", "age", "sex", "motion")
@@ -21,7 +22,7 @@ def per_scan(scans: pd.DataFrame, columns: Sequence[str]) -> Tensor:
     """
     table = torch.full((len(scans), 2, len(columns)), torch.nan, dtype=torch.float64)
     for index, column in enumerate(columns):
-        values = scans[column].astype(object).where(scans[column].notna() & (scans[column] != ""))
+        values = _values(scans, column)
         numbers = pd.to_numeric(values, errors="coerce")
         words = values[values.notna() & numbers.isna()]
         is_category = column in _ALWAYS_CATEGORIES or len(words) > values.count() / 2
@@ -30,13 +31,54 @@ def per_scan(scans: pd.DataFrame, columns: Sequence[str]) -> Tensor:
                 f"The column {column} is neither numbers nor a few categories: {some(words.unique())}."
             )
         if is_category:
-            numbers = values.map(
-                {value: int(digest(column, str(value))[:12], 16) for value in values.dropna().unique()}
-            )
+            numbers = _codes(values, column)
         elif len(words):
             raise UserError(f"The column {column} holds numbers, but also {some(map(repr, words.unique()))}.")
         table[:, int(is_category), index] = torch.tensor(numbers.astype("float64").to_numpy())
     return table
+
+
+def per_new_scan(scans: pd.DataFrame, columns: Sequence[str]) -> Tensor:
+    """The same for a saved fit, with each value as both a number and a category.
+
+    A few new scans cannot show which of the two a column is. The fit's state reads only the one it learned.
+    """
+    table = torch.empty(len(scans), 2, len(columns), dtype=torch.float64)
+    for index, column in enumerate(columns):
+        values = _values(scans, column)
+        for kind, numbers in enumerate((pd.to_numeric(values, errors="coerce"), _codes(values, column))):
+            table[:, kind, index] = torch.tensor(numbers.astype("float64").to_numpy())
+    return table
+
+
+def surprises(scans: pd.DataFrame, column: str, numeric: bool, codes: Collection[float]) -> Iterator[str]:
+    """What a fit that read this column as numbers, or knew these categories, cannot make use of."""
+    values = _values(scans, column)
+    known = values.dropna()
+    if numeric and len(words := known[pd.to_numeric(known, errors="coerce").isna()]):
+        raise UserError(
+            f"The run read {column} as numbers, and here it holds {some(map(repr, words.unique()))}."
+        )
+    if not numeric and column in DEMOGRAPHICS and column not in _ALWAYS_CATEGORIES:
+        return  # it was not known in training either
+    if missing := len(values) - len(known):
+        instead = "the training mean is used" if numeric else "they get no correction of their own for it"
+        yield f"The run reads {column}, which is unknown for {missing} of {len(values)} scans: {instead}."
+    if not numeric and len(new := known[~_codes(known, column).isin(codes)]):
+        yield f"The run never saw the {column} {some(new.unique())}, and cannot allow for its effect."
+
+
+def _values(scans: pd.DataFrame, column: str) -> pd.Series:
+    """All missing if there is no such column. Another sheet may write its heading in other letter case."""
+    found = column if column in scans else {fold(name): name for name in scans}.get(fold(column), column)
+    values = scans.reindex(columns=[found])[found].astype(object)
+    return values.where(values.notna() & (values != ""))
+
+
+def _codes(values: pd.Series, column: str) -> pd.Series:
+    """The category `3` is read as the number 3.0 from a sheet that has no words beside it."""
+    texts = {value: fold(str(value)).removesuffix(".0") for value in values.dropna().unique()}
+    return values.map({value: int(digest(column, text)[:12], 16) for value, text in texts.items()})
 
 
 def fit(train: TrainingScans, name: str) -> Batch:

@@ -1,9 +1,10 @@
 """Transforms that learn from data. They see `TrainingScans` only, and are saved with the fit."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -22,6 +23,7 @@ class Transform:
     apply: Callable[..., Tensor]  # (values, *those it also reads, state) to new values, scan by scan
     also_reads: tuple[str, ...] = ()
     cheap: bool = True  # may be applied to every batch, which spares each fold a copy of the input
+    columns: tuple[str, ...] = ()  # of the cohort, as `covariates.fit` describes them in the state
 
     def applied(self, inputs: ScanInputs, state: Batch, *, now: bool) -> ScanInputs:
         def of_rows(rows: Tensor) -> Tensor:
@@ -35,21 +37,50 @@ def transforms_for(names: Sequence[str], features: Features, correction: Correct
     windowed = features.windows is not None
     for name in names:
         if name == "demographics":
-            yield Transform("encode", name, partial(covariates.fit, name=name), _encode)
+            yield Transform(
+                "encode", name, partial(covariates.fit, name=name), _encode, columns=covariates.DEMOGRAPHICS
+            )
         if name not in CORRECTED:
             continue
         if features.kind.fitted:
             yield _tangent(name)
         if correction.harmonize.method == "combat":
             fit, apply = partial(combat.fit, name=name, windowed=windowed), combat.harmonise
-            yield Transform("combat", name, fit, partial(apply, windowed=windowed), ("batch", "preserved"))
+            yield Transform(
+                "combat",
+                name,
+                fit,
+                partial(apply, windowed=windowed),
+                ("batch", "preserved"),
+                columns=correction.harmonize.preserve,
+            )
         if correction.confounds:
             fit = partial(confounds.fit, name=name, windowed=windowed)
             yield Transform(
-                "confounds", name, fit, partial(confounds.remove, windowed=windowed), ("confounds",)
+                "confounds",
+                name,
+                fit,
+                partial(confounds.remove, windowed=windowed),
+                ("confounds",),
+                columns=correction.confounds,
             )
         if features.standardise:
             yield _standardise(name, windowed=windowed)
+
+
+def covariate_notes(fitted: Iterable[tuple[Transform, Batch]], scans: pd.DataFrame) -> Iterator[str]:
+    """What new scans lack of the columns that these transforms read, and the categories that none has met."""
+    numeric: dict[str, bool] = {}
+    codes: set[float] = set()
+    for transform, state in fitted:
+        if transform.name == "combat":
+            numeric["site"] = False
+            codes.update(state["sites"].tolist())
+        for index, column in enumerate(transform.columns):
+            numeric[column] = numeric.get(column) or bool(state["mean"][index] or state["scale"][index])
+            codes.update(state["codes"].tolist())
+    for column, is_numeric in numeric.items():
+        yield from covariates.surprises(scans, column, is_numeric, codes)
 
 
 def _encode(values: Tensor, state: Batch) -> Tensor:
