@@ -80,7 +80,7 @@ def _images(train: Cohort, test: Cohort, renamed: dict[str, str]) -> ScanImages 
 
 def _set_apart(train: Cohort, test: pd.DataFrame, shared_ids: bool, group: str | None) -> pd.DataFrame:
     """Leave out the test people who are trained on, and those whose `group` is."""
-    rules = {"also in the training cohort": _in_both(train.listed, test, shared_ids)}
+    rules = {"also in the training cohort": in_both(train.listed, test, shared_ids)}
     if shared_ids and group in train.scans and group in test:
         related = test[group].isin(train.scans[group].dropna())
         rules[f"same {group} as somebody in the training cohort"] = set(test.loc[related, "person"])
@@ -97,7 +97,7 @@ def _set_apart(train: Cohort, test: pd.DataFrame, shared_ids: bool, group: str |
     return test
 
 
-def _in_both(train: pd.DataFrame, test: pd.DataFrame, shared_ids: bool) -> set[str]:
+def in_both(train: pd.DataFrame, test: pd.DataFrame, shared_ids: bool) -> set[str]:
     """The test people whom any chain of ids and identical series links to somebody who is trained on."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -164,19 +164,26 @@ def _same_regions(train: Cohort, test: Cohort) -> dict[str, pd.DataFrame]:
         f"The training cohort's atlas is {describe(train)}, and the test cohort's is {describe(test)}. "
         "cv=external needs the same in both: see data.atlas and cv.test_data.atlas."
     )
-    if [len(table) for table in train.regions.values()] != [len(table) for table in test.regions.values()]:
+    if len(train.regions) != len(test.regions):
         raise UserError(problem)
     regions = {}
     for (atlas, ours), (other, theirs) in zip(train.regions.items(), test.regions.items(), strict=True):
-        named, alike = UNNAMED not in (atlas, other), fold(atlas) == fold(other)
-        if "name" in ours and "name" in theirs:
-            first, second = ([fold(str(name)) for name in table["name"]] for table in (ours, theirs))
-            # Under one atlas's name, regions may be spelled in two ways, but not be in two orders.
-            if first != second and (not (named and alike) or sorted(first) == sorted(second)):
-                at = next(row for row in range(len(first)) if first[row] != second[row])
-                names = f"{ours['name'][at]} in one and {theirs['name'][at]} in the other"
-                raise UserError(f"{problem} Region {at + 1} is {names}.")
-        elif named and not alike:
-            raise UserError(problem)
+        if (detail := region_mismatch(atlas, ours, other, theirs)) is not None:
+            raise UserError(problem + detail)
         regions[atlas] = max(ours, theirs, key=lambda table: table.shape[1])
     return regions
+
+
+def region_mismatch(atlas: str, ours: pd.DataFrame, other: str, theirs: pd.DataFrame) -> str | None:
+    """None if two atlases' regions mean the same. Otherwise, what their names and sizes do not show."""
+    named, alike = UNNAMED not in (atlas, other), fold(atlas) == fold(other)
+    if len(ours) != len(theirs):
+        return ""
+    if "name" not in ours or "name" not in theirs:
+        return "" if named and not alike else None
+    first, second = ([fold(str(name)) for name in table["name"]] for table in (ours, theirs))
+    # Under one atlas's name, regions may be spelled in two ways, but not be in two orders.
+    if first == second or (named and alike and sorted(first) != sorted(second)):
+        return None
+    at = next(row for row in range(len(first)) if first[row] != second[row])
+    return f" Region {at + 1} is {ours['name'][at]} in one and {theirs['name'][at]} in the other."

@@ -4,16 +4,19 @@ Edges are in the order of `numpy.triu_indices`. `regions` is a region table (see
 """
 
 import textwrap
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm, Normalize
+from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from fmri_cli.data.regions import XYZ
+from fmri_cli.reporting.derived import has_places
 
 SIGNED = "RdBu_r"
 _MOST_TICKS = 40
@@ -28,8 +31,9 @@ def size_colours(values: np.ndarray) -> ScalarMappable:
     return ScalarMappable(Normalize(np.nanmin(values), np.nanmax(values)), "cividis_r")
 
 
-def has_places(regions: pd.DataFrame) -> bool:
-    return set(XYZ) <= set(regions) and bool(regions[XYZ].notna().all(axis=None))
+def colour_bar(figure: Figure, colours: ScalarMappable, axes: Axes | Iterable[Axes], label: str) -> None:
+    bar = figure.colorbar(colours, ax=axes, location="bottom", shrink=0.6, aspect=35, label=label)
+    bar.ax.locator_params(nbins=5)
 
 
 def names_of(regions: pd.DataFrame) -> list[str]:
