@@ -12,7 +12,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from fmri_cli.actions.experiment import Experiment
-from fmri_cli.actions.saved import Fold, Study, UsesRun, open_study
+from fmri_cli.actions.saved import Fold, Study, UsesRun, open_study, spread_sample
 from fmri_cli.actions.sections import own_settings
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.hashing import digest
@@ -46,7 +46,7 @@ def run(config: DictConfig, *, sweep: bool = False) -> Path:
         folder = DerivedFolder.claim(out, sweep, "explain", identity, study.run, FILES)
         is_network = study.folds[0].saved.recipe.is_network
         folds, maps = study.held_out(1 if is_network else _LEAST_PEOPLE), []
-        chosen = [_sample(fold.held_out, settings.people) for fold in folds]
+        chosen = [spread_sample(fold.held_out, settings.people) for fold in folds]
         with terminal.task(f"Explaining {study.run.model}", sum(map(len, chosen))) as advance:
             for fold, people in zip(folds, chosen, strict=True):
                 maps.append(_maps(study, fold, people, settings.steps, advance))
@@ -71,12 +71,6 @@ def _explained(recipe: Recipe) -> list[str]:
         f"{recipe.name} cannot be explained: it reads {', '.join(recipe.inputs)}, "
         "and no edges or regions to give an importance to."
     )
-
-
-def _sample(people: tuple[str, ...], most: int | None) -> tuple[str, ...]:
-    """At even steps through the sorted ids, which spreads them over the sites."""
-    count = min(len(people), most or len(people))
-    return tuple(people[index * len(people) // count] for index in range(count))
 
 
 def _maps(
@@ -110,8 +104,7 @@ def _maps(
 def _weighted(applied: Applied, examples: Examples) -> Iterator[tuple[Batch, Tensor]]:
     """Everybody weighs the same, however many scans and segments they have."""
     people = torch.tensor(pd.factorize(examples.rows["person"])[0], device=applied.inputs.device)
-    weights = person_weights(people).split(applied.batch_size)
-    return zip(applied.batches(np.arange(len(people))), weights, strict=True)
+    return zip(applied.batches(), person_weights(people).split(applied.batch_size), strict=True)
 
 
 def _baseline(study: Study, fold: Fold, names: list[str]) -> Batch:
@@ -120,7 +113,7 @@ def _baseline(study: Study, fold: Fold, names: list[str]) -> Batch:
         return {"series": torch.zeros((), device=study.device)}
     sums: Batch = {}
     for batch, weights in _weighted(
-        *study.applied(fold, _sample(tuple(sorted(fold.trained_on)), _BASELINE_PEOPLE))
+        *study.applied(fold, spread_sample(tuple(sorted(fold.trained_on)), _BASELINE_PEOPLE))
     ):
         sums = {name: sums.get(name, 0) + torch.tensordot(weights.float(), batch[name], 1) for name in names}
     return sums

@@ -110,6 +110,12 @@ def open_study(
         yield Study(run, folds, cohort, choose_device(experiment.general.device), cache, progress)
 
 
+def spread_sample(people: tuple[str, ...], most: int | None) -> tuple[str, ...]:
+    """At even steps through the sorted ids, which spreads them over the sites."""
+    count = min(len(people), most or len(people))
+    return tuple(people[index * len(people) // count] for index in range(count))
+
+
 def subset(cohort: Cohort, rows: Any) -> Cohort:
     series = {atlas: [arrays[row] for row in rows] for atlas, arrays in cohort.series.items()}
     return replace(cohort, scans=cohort.scans.iloc[rows].reset_index(drop=True), series=series)

@@ -22,6 +22,12 @@ class Groups:
         return self.values[1:] - self.values[0]
 
 
+def by_person(rows: pd.DataFrame, values: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+    """Each person's first row, and the mean of their `values`."""
+    means = pd.DataFrame(values).groupby(rows["person"].to_numpy(), sort=False).mean()
+    return rows.drop_duplicates("person"), means.to_numpy()
+
+
 def compare_groups(
     values: np.ndarray,
     labels: np.ndarray,

@@ -118,18 +118,20 @@ class Explanation:
                 for at, s in zip(ends, ("_a", "_b"), strict=True)
             )
             edges = pd.concat([*(side.reset_index(drop=True) for side in sides), edges], axis=1)
-            sums = [sum(np.bincount(at, np.abs(row), len(regions)) for at in ends) for row in values]
-            values = np.array(sums) / (len(regions) - 1)
+            # The mean of each fold's sizes would favour noisy regions, so folds take the mean's signs.
+            signed = _by_region(values * np.sign(edges["importance"].to_numpy()), len(regions))
+            values = _by_region(np.abs(values), len(regions))
         else:
-            values = np.array([one.regions[view][contrast] for one in maps])
-        table, stability["regions"] = across_folds(values, people, max(1, len(regions) // 10))
-        regions = regions.join(table.drop(columns="same_sign"))
+            signed = values = np.array([one.regions[view][contrast] for one in maps])
+        top = max(1, len(regions) // 10)
+        table, stability["regions"] = across_folds(values, people, top)
+        regions = regions.join([across_folds(signed, people, top)[0][["importance", "sd"]], table["in_top"]])
         if scores := [one for one in maps if view in one.pool_scores]:
             values, people = (
                 np.array([o.pool_scores[view] for o in scores]),
                 np.array([o.people for o in scores]),
             )
-            table, stability["pool scores"] = across_folds(values, people, max(1, len(regions) // 10))
+            table, stability["pool scores"] = across_folds(values, people, top)
             regions = regions.assign(pool_score=table["importance"], pool_score_sd=table["sd"])
         whole = pd.DataFrame([{"of": name, **found} for name, found in stability.items()])
         return Finding(view, self.run.classes[contrast + 1], edges, regions, whole)
@@ -139,3 +141,9 @@ def _ranked(table: pd.DataFrame) -> pd.DataFrame:
     if "importance" not in table:
         return table
     return table.sort_values("importance", key=np.abs, ascending=False, kind="stable")
+
+
+def _by_region(edges: np.ndarray, regions: int) -> np.ndarray:
+    """From `(folds, edges)` to the mean over each region's edges."""
+    ends = np.triu_indices(regions, 1)
+    return np.array([sum(np.bincount(at, row, regions) for at in ends) for row in edges]) / (regions - 1)

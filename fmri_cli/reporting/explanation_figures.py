@@ -23,11 +23,11 @@ def write_figures(explanation: Explanation, folder: Path) -> None:
         for number, finding in enumerate(explanation.findings, 1):
             contrast = f"{finding.label} against {explanation.run.classes[0]}"
             title = f"{caption(explanation.run)}\n{contrast} in held-out people ({finding.view})"
-            for name, figure in _figures(finding, explanation):
+            for name, figure in _figures(finding, explanation, title):
                 save_figure(figure, title, folder, name + f"_{number}" * (len(explanation.findings) > 1))
 
 
-def _figures(finding: Finding, explanation: Explanation) -> Iterator[tuple[str, Figure]]:
+def _figures(finding: Finding, explanation: Explanation, title: str) -> Iterator[tuple[str, Figure]]:
     regions, label = finding.regions, explanation.method.capitalize()
     yield "regions", _bars(regions)
     edges = None if finding.edges is None else finding.edges["importance"].to_numpy()
@@ -44,7 +44,7 @@ def _figures(finding: Finding, explanation: Explanation) -> Iterator[tuple[str, 
         columns = [name for name in _OF_REGIONS if name in regions]
         rows = len(columns) + (edges is not None)
         figure = Figure((7, 0.6 + 2.7 * rows), layout="constrained")
-        panels = iter(figure.subplots(rows, squeeze=False)[:, 0])
+        panels = figure.subplots(rows, squeeze=False)[:, 0]
         brains = []
         if edges is not None:
             brains.append((plots.draw_brain_edges, top, plots.signed_colours(top), label))
@@ -58,8 +58,10 @@ def _figures(finding: Finding, explanation: Explanation) -> Iterator[tuple[str, 
                     f"{_OF_REGIONS[name]} of regions",
                 )
             )
-        for axes, (draw_brain, values, colours, text) in zip(panels, brains, strict=True):
+        for axes, (_, _, colours, text) in zip(panels, brains, strict=True):
             plots.colour_bar(figure, colours, axes, text)
+        plots.settle(figure, title)
+        for axes, (draw_brain, values, colours, _) in zip(panels, brains, strict=True):
             draw_brain(axes, values, regions, colours)
         yield "brain", figure
 

@@ -61,6 +61,16 @@ def title(axes: Axes, text: str, width: int = 48) -> None:
     axes.set_title(textwrap.fill(text, width), fontsize=9)
 
 
+def settle(figure: Figure, heading: str) -> None:
+    """Fix the layout. nilearn puts its brains where the axes are now, and they do not follow."""
+    figure.suptitle(heading, wrap=True)
+    for axes in figure.axes:
+        if axes.get_label() != "<colorbar>":
+            axes.set_axis_off()
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")
+
+
 def draw_matrix(axes: Axes, edges: np.ndarray, regions: pd.DataFrame, colours: ScalarMappable) -> None:
     """By network where those are known, else in the atlas's order with as many names as fit."""
     count, names = len(regions), np.array(names_of(regions))
@@ -81,21 +91,29 @@ def draw_matrix(axes: Axes, edges: np.ndarray, regions: pd.DataFrame, colours: S
     axes.spines[:].set_visible(True)
 
 
-def draw_chords(axes: Axes, edges: np.ndarray, regions: pd.DataFrame, colours: ScalarMappable) -> None:
-    """One chord for each edge that is not zero, between the regions that have one.
+def draw_chords(
+    axes: Axes,
+    edges: np.ndarray,
+    regions: pd.DataFrame,
+    colours: ScalarMappable,
+    around: np.ndarray | None = None,
+) -> None:
+    """One chord for each edge that is not zero. The circle has the regions of those, or of `around`'s.
 
     With coordinates, the left hemisphere is on the left and the front is at the top.
     """
     count, names = len(regions), names_of(regions)
     first, second = np.triu_indices(count, 1)
     drawn = np.flatnonzero(edges)[np.argsort(np.abs(edges[edges != 0]))]
-    shown = np.union1d(first[drawn], second[drawn]) if count > _MOST_TICKS else np.arange(count)
-    start = 0.5
+    ends = np.flatnonzero(edges if around is None else around)
+    shown = np.union1d(first[ends], second[ends]) if count > _MOST_TICKS else np.arange(count)
+    sides = [len(shown)]
     if has_places(regions):
         x, y = (regions[axis].to_numpy()[shown] for axis in "xy")
         shown = shown[np.lexsort((np.where(x < 0, y, -y), x < 0))]
-        start += ((x < 0).sum() - (x >= 0).sum()) / 4  # centres each side
-    angles = np.pi / 2 - 2 * np.pi * (np.arange(len(shown)) + start) / max(len(shown), 1)
+        sides = [(x >= 0).sum(), (x < 0).sum()]
+    turns = np.concatenate([side + (np.arange(size) + 0.5) / size for side, size in enumerate(sides)])
+    angles = np.pi / 2 - 2 * np.pi * turns / len(sides)
     points = np.zeros((count, 2))
     points[shown] = np.column_stack([np.cos(angles), np.sin(angles)])
     for edge in drawn:
@@ -113,7 +131,7 @@ def draw_chords(axes: Axes, edges: np.ndarray, regions: pd.DataFrame, colours: S
             rotation_mode="anchor",
             ha="right" if left else "left",
             va="center",
-            fontsize=6,
+            fontsize=min(7, 520 / max(len(sides) * max(sides), 1)),
         )
     reach = 1.12 + 0.032 * max((len(names[region]) for region in shown), default=0)
     axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect=1)
@@ -121,7 +139,7 @@ def draw_chords(axes: Axes, edges: np.ndarray, regions: pd.DataFrame, colours: S
 
 
 def draw_brain_edges(
-    axes: Axes, edges: np.ndarray, regions: pd.DataFrame, colours: ScalarMappable, views: str = "lzr"
+    axes: Axes, edges: np.ndarray, regions: pd.DataFrame, colours: ScalarMappable, views: str = "ortho"
 ) -> None:
     """The edges that are not zero. A region's dot grows with its edges."""
     from nilearn import plotting
@@ -145,7 +163,7 @@ def draw_brain_edges(
 
 
 def draw_brain_regions(
-    axes: Axes, values: np.ndarray, regions: pd.DataFrame, colours: ScalarMappable, views: str = "lzr"
+    axes: Axes, values: np.ndarray, regions: pd.DataFrame, colours: ScalarMappable, views: str = "ortho"
 ) -> None:
     from nilearn import plotting
 

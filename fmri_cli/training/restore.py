@@ -137,7 +137,8 @@ class Applied:
     batch_size: int
     cropped: bool  # the model has a weight for each frame or window, and the scans have more of them
 
-    def batches(self, rows: np.ndarray) -> Iterator[Batch]:
+    def batches(self, rows: np.ndarray | None = None) -> Iterator[Batch]:
+        rows = np.arange(next(iter(self.inputs.tensors.values())).shape[0]) if rows is None else rows
         for at in torch.tensor(rows, device=self.inputs.device).split(self.batch_size):
             batch = {name: _resized(self.inputs.take(name, at), s) for name, s in self.shapes.inputs.items()}
             if self.cropped and {"series", "frames"} <= set(batch):
