@@ -84,7 +84,7 @@ def test_new_people_get_the_mean_of_all_fits_and_metrics_beside_the_baselines(ca
 def test_a_trained_person_is_known_by_id_or_by_series():
     folder = run(*LINEAR)
     sheet, series = simulated(*OWN)
-    write(sheet, [(100 + 3 * scan).round(3) for scan in series])  # as another program would save them
+    write(sheet, [(100 + 3 * scan).round(4) for scan in series])  # as another program would save them
     assert_as_in_the_run(folder, predicted(folder, *NEW, "shared_ids=false").rename(lambda p: "sim" + p[3:]))
 
     sheet, series = simulated(*OTHERS)
@@ -152,7 +152,7 @@ def test_scans_of_other_lengths():
     assert "length=40 is more frames than" in found["note"].iloc[2]
     alone = predicted(folder, "scan=new/001.csv")
     assert alone["p_patient"].iloc[0] == pytest.approx(found["p_patient"].iloc[1], abs=1e-6)
-    with pytest.raises(UserError, match="No scan can be scored: the run's features.windows.length=40"):
+    with pytest.raises(UserError, match=r"No scan can be scored: the run's features.windows.length=40"):
         predict(folder, "scan=new/002.csv")
 
 
@@ -185,12 +185,12 @@ def test_an_own_model_with_a_weight_for_each_frame_and_then_edited(monkeypatch):
 
     Path("flat_model.py").write_text(FLAT + "# a comment\n")
     del sys.modules["flat_model"]
-    with pytest.raises(UserError, match="has changed since .* accept_edits=true"):
+    with pytest.raises(UserError, match=r"has changed since .* accept_edits=true"):
         predict(folder, *NEW)
     pd.testing.assert_frame_equal(predicted(folder, *NEW, "accept_edits=true"), found)
     Path("flat_model.py").unlink()
     del sys.modules["flat_model"]
-    with pytest.raises(UserError, match="cannot be imported .*flat_model"):
+    with pytest.raises(UserError, match=r"cannot be imported .*flat_model"):
         predict(folder, *NEW)
 
 

@@ -89,7 +89,7 @@ def learned_connectivity(run: Path, out: Path, title: str = "") -> list[Path]:
 def attention_maps(run: Path, out: Path, title: str = "") -> list[Path]:
     """The volume model's attention by region, for each class by sex and age."""
     figures, attention = _described(run, out, "attention_maps", title, "attention", placed=True)
-    return figures.region_maps(attention, "Attention: distance from uniform")
+    return figures.region_maps(attention, "Attention (0: on all frames alike; 1: on a single frame)")
 
 
 def connectomes(run: Path, out: Path, title: str = "", edges: int = 30) -> list[Path]:
@@ -104,13 +104,17 @@ def _described(
     """One entry of the model's `describe`, averaged over each held-out person's clips."""
 
     def entry(applied: Applied, batch: Batch) -> Tensor:
-        values = applied.model.describe(**batch)[key]  # type: ignore[operator]
+        if (values := applied.model.describe(**batch).get(key)) is None:  # type: ignore[operator]
+            raise UserError(f"The model has no {key}.")
         return upper_triangle(values) if key == "connectivity" else values
 
     with open_study(run, Progress(), check=_has("describe", "learned connectivity")) as study:
         folds = _first_repeat(study)
-        regions = _volume_regions(study)
-        if placed and (regions is None or not has_places(regions)):
+        volumes, images = folds[0].saved.recipe.features.volumes, study.cohort.images
+        regions = images.regions if images and volumes and volumes.regions == "atlas" else None
+        if placed and regions is not None and not has_places(regions):
+            raise UserError("No coordinates are known for the regions of this atlas.")
+        if placed and regions is None:
             raise UserError(
                 "The model's channels are not an atlas's regions, so they have no place on a brain."
             )
@@ -123,10 +127,6 @@ def _described(
         regions = pd.DataFrame({"id": [f"channel {number}" for number in channels]})
         title = "; ".join(filter(None, (title, "latent channels of one fit, which are not brain regions")))
     return GroupFigures(study.run, people, regions, out, name, title), values
-
-
-def _volume_regions(study: Study) -> pd.DataFrame | None:
-    return None
 
 
 def _has(method: str, what: str) -> Callable[[Recipe], None]:

@@ -11,12 +11,13 @@ from omegaconf import DictConfig
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from fmri_cli.actions.experiment import Experiment
+from fmri_cli.actions.experiment import General
 from fmri_cli.actions.saved import Fold, Study, UsesRun, open_study, spread_sample
 from fmri_cli.actions.sections import own_settings
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.hashing import digest
 from fmri_cli.evaluation.importance import activation_patterns, integrated_gradients
+from fmri_cli.features import views
 from fmri_cli.features.connectivity import upper_triangle
 from fmri_cli.features.inputs import GRAPHS
 from fmri_cli.features.scans import Batch, person_weights
@@ -28,8 +29,9 @@ from fmri_cli.training.restore import Applied, Examples
 
 _LEAST_PEOPLE = 3  # for a covariance within a fold
 _BASELINE_PEOPLE = 100
+_VIEWS = ("slow", "asymmetry")
 # Of these, a model is explained through the first kind that it reads. Its other inputs keep their values.
-_EXPLAINED = (("connectivity", "edges"), GRAPHS, ("series",))
+_EXPLAINED = (("connectivity", "edges"), _VIEWS, GRAPHS, ("series",))
 
 
 class Explain(UsesRun):
@@ -40,7 +42,7 @@ class Explain(UsesRun):
 
 def run(config: DictConfig, *, sweep: bool = False) -> Path:
     """Returns the folder of tables and figures. In a `sweep`, `out` is the folder's parent."""
-    settings, out, terminal = own_settings(config, Explain), Experiment.of(config).general.out, Terminal()
+    settings, out, terminal = own_settings(config, Explain), own_settings(config, General).out, Terminal()
     with open_study(settings.run, terminal, config, settings.accept_edits, _explained) as study:
         identity = digest(study.run.facts["identity"], settings.model_dump(exclude=set(UsesRun.model_fields)))
         folder = DerivedFolder.claim(out, sweep, "explain", identity, study.run, FILES)
@@ -97,7 +99,13 @@ def _maps(
     view = View(next(iter(study.cohort.regions)))
     if "series" in found:
         return Maps(len(people), {}, {view: found["series"].numpy(force=True)}, {})
-    edges = {view: sum(_edges(name, values, recipe.is_network) for name, values in found.items())}
+    if names[0] in _VIEWS:
+        atlases = views.edge_slices(study.cohort).items()
+        edges = {
+            View(atlas, name): found[name][:, at].numpy(force=True) for name in names for atlas, at in atlases
+        }
+    else:
+        edges = {view: np.sum([_edges(name, found[name], recipe.is_network) for name in names], axis=0)}
     return Maps(len(people), edges, {}, {view: torch.stack(gates).sum(0).numpy(force=True)} if gates else {})
 
 

@@ -49,15 +49,13 @@ def load_new(source: Source, regions: Regions, cache: Cache, progress: Progress)
             with suppress(UserError):
                 found = load(rows=rows, max_dead=1, frames=None).regions
                 fitting += [rows] * (sizes <= {len(table) for table in found.values()})
-        if len(fitting) > 1 and regions:
+        if len(fitting) > 1:
             raise
         return load(rows=(*fitting, "frames")[0])
 
 
 def in_atlases(cohort: Cohort, regions: Regions, progress: Progress) -> Cohort:
     """With just the run's atlases, under its names and in its order. Stops unless they are the same."""
-    if not regions:
-        return cohort
     by_name = {fold(atlas): atlas for atlas in cohort.series}
     series = {}
     for position, (atlas, ours) in enumerate(regions.items()):
@@ -91,9 +89,8 @@ def already_met(
     cohort: Cohort, seen: Seen, trained_on: Sequence[frozenset[str]], shared_ids: bool
 ) -> list[set[str]]:
     """For each fit, the cohort's people that it was trained on, and the others of their `cv.group`."""
-    new = cohort.listed.assign(
-        digest=cohort.listed["digest"].map(seen.copies(cohort)).fillna(cohort.listed["digest"])
-    )
+    copies = seen.copies(cohort)
+    new = cohort.listed.assign(digest=cohort.listed["digest"].map(lambda own: copies.get(own, own)))
     found: dict[frozenset[str], set[str]] = {}
     for people in set(trained_on):
         old = seen.listed.assign(included=seen.listed["included"] & seen.listed["person"].isin(people))

@@ -10,10 +10,10 @@ import pandas as pd
 import torch
 from omegaconf import DictConfig, OmegaConf
 
-from fmri_cli.actions.experiment import Experiment
+from fmri_cli.actions.experiment import General
 from fmri_cli.actions.new_scans import OneScan, already_met, in_atlases, in_classes, load_new
 from fmri_cli.actions.saved import Fold, UsesRun, folds_of, subset
-from fmri_cli.actions.sections import own_settings
+from fmri_cli.actions.sections import own_settings, resolve, target
 from fmri_cli.config import compose
 from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError, some
@@ -23,14 +23,12 @@ from fmri_cli.core.settings import UserPath, parse
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.data.source import Source
 from fmri_cli.evaluation.predictions import probability_columns
-from fmri_cli.features import volumes
 from fmri_cli.features.fitted import covariate_notes
 from fmri_cli.reporting.derived import DerivedFolder
 from fmri_cli.reporting.prediction import FILES, NOTICE, Prediction
 from fmri_cli.reporting.runs import Run, load_run
 from fmri_cli.reporting.terminal import Terminal
 from fmri_cli.training.backend import choose_device
-from fmri_cli.training.recipe import Recipe
 from fmri_cli.training.restore import Unsuitable
 from fmri_cli.training.seen import Seen
 
@@ -46,14 +44,17 @@ class Predict(UsesRun):
 
 def run(config: DictConfig, *, sweep: bool = False) -> Path:
     """Returns the folder of `predictions.csv`. In a `sweep`, `out` is the folder's parent."""
-    settings, experiment, terminal = own_settings(config, Predict), Experiment.of(config), Terminal()
-    general, trained = experiment.general, load_run(settings.run)
+    settings, general, terminal = own_settings(config, Predict), own_settings(config, General), Terminal()
+    source, trained = parse(*target(resolve(config), "data"), "data"), load_run(settings.run)
     folds, seen = folds_of(trained, accept_edits=settings.accept_edits), Seen.read(trained.path)
-    source, notes = _source(experiment.source, settings.scan, trained), _Notes(terminal)
-    regions = _regions_read(folds[0].saved.recipe, seen)
+    source, notes = _source(source, settings.scan, trained), _Notes(terminal)
+    makers = folds[0].saved.recipe.features.makers(folds[0].saved.recipe.inputs)
+    regions = dict(list(seen.regions.items())[: None if "views" in makers else 1])
     with general.open_cache(terminal) as cache:
         whole = load_new(source, regions, cache, terminal)
         cohort = in_classes(in_atlases(whole, regions, notes), trained.classes, settings.labels or {})
+        if "volumes" in makers:
+            makers["volumes"].check(cohort)
         asked = settings.model_dump(include={"labels", "shared_ids"})
         identity = digest(trained.facts["identity"], cohort.fingerprint, cohort.scans.to_csv(), asked)
         folder = DerivedFolder.claim(general.out, sweep, "predict", identity, trained, FILES)
@@ -108,14 +109,6 @@ def _source(source: Source, scan: Path | None, trained: Run) -> Source:
     del defaults["_target_"]
     typed = source.model_dump(include=None if source.name == "table" else set(Source.model_fields))
     return parse(OneScan, defaults | typed | {"name": "table", "path": scan}, "data")
-
-
-def _regions_read(recipe: Recipe, seen: Seen) -> dict[str, pd.DataFrame]:
-    """The run's atlases that its model reads."""
-    if set(recipe.inputs) <= {*volumes.NAMES, "demographics", "frames"}:
-        return {}
-    atlases = list(seen.regions.items())
-    return dict(atlases if "views" in recipe.features.makers(recipe.inputs) else atlases[:1])
 
 
 def _baselines(trained: Run, accept_edits: bool, progress: Progress) -> dict[str, list[Fold]]:

@@ -17,6 +17,7 @@ from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import Settings, UserPath
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.evaluation.splits import Split
+from fmri_cli.own_folders import use_own_folders
 from fmri_cli.reporting.runs import Run, load_run
 from fmri_cli.training.backend import choose_device
 from fmri_cli.training.recipe import Recipe
@@ -86,6 +87,7 @@ def open_study(
 
     `check` may refuse the run's model first.
     """
+    use_own_folders()
     run = load_run(folder)
     folds = folds_of(run, accept_edits=accept_edits)
     check(folds[0].saved.recipe)
@@ -125,7 +127,7 @@ def _typed(command: DictConfig, run: Run) -> dict[str, Any]:
     """What the command says of this machine, and of where the data are now."""
     given: Any = OmegaConf.to_container(command.data, resolve=True)
     data = _changed(given, compose([f"data={given['name']}"]).data)
-    if given["name"] not in (run.facts["data"], compose([]).data.name):
+    if given["name"] not in (run.facts["data"], "synthetic"):
         raise UserError(
             f"{run.path} was made on data={run.facts['data']}. For other data, use action=predict."
         )

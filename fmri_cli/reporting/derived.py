@@ -1,6 +1,5 @@
 """The folder of what was made from a finished run: predictions for new scans, or an explanation."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.files import write_csv, write_json
 from fmri_cli.data.regions import XYZ
 from fmri_cli.reporting.marks import published
+from fmri_cli.reporting.ownership import check_ours
 from fmri_cli.reporting.runs import Run
 
-_RECORDS = ("run.json", "predict.json", "explain.json")
+_RECORDS = ("predict.json", "explain.json")
 
 
 @dataclass(frozen=True)
@@ -30,16 +29,7 @@ class DerivedFolder:
     ) -> "DerivedFolder":
         """Refuses a folder with anything else's record, or with `files` (patterns) that are not ours."""
         path = out if out and not sweep else (out or Path("outputs", action)) / f"{run.model}-{identity[:10]}"
-        try:
-            ours = json.loads((path / f"{action}.json").read_bytes())["identity"] == identity
-        except (OSError, ValueError, KeyError, TypeError):
-            ours = False
-        taken = [found.name for pattern in (*_RECORDS, *files) for found in path.glob(pattern)]
-        if taken and not ours:
-            raise UserError(
-                f"{path} holds files that this command did not make ({some(taken)}). "
-                "Choose another out, or move that folder away."
-            )
+        check_ours(path, f"{action}.json", identity, (*_RECORDS, *files))
         return cls(path, action, identity, run)
 
     def write(self, tables: Mapping[str, pd.DataFrame], facts: Mapping[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """The figures of an explanation, as PNG and PDF."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,13 +19,14 @@ _OF_REGIONS = {"importance": "Importance", "pool_score": "Pooling score"}
 
 
 def write_figures(explanation: Explanation, folder: Path) -> None:
-    """With several views or classes, the files are numbered in the order of `stability.csv`."""
+    """With several views or classes, the files are numbered and named after them."""
     with matplotlib.rc_context(STYLE):
         for number, finding in enumerate(explanation.findings, 1):
             contrast = f"{finding.label} against {explanation.run.classes[0]}"
             title = f"{caption(explanation.run)}\n{contrast} in held-out people ({finding.view})"
+            suffix = re.sub(r"\W+", "_", f" {number} {finding.view} {finding.label}")[:80]
             for name, figure in _figures(finding, explanation, title):
-                save_figure(figure, title, folder, name + f"_{number}" * (len(explanation.findings) > 1))
+                save_figure(figure, title, folder, name + suffix * (len(explanation.findings) > 1))
 
 
 def _figures(finding: Finding, explanation: Explanation, title: str) -> Iterator[tuple[str, Figure]]:

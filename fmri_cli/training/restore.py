@@ -18,16 +18,18 @@ from fmri_cli.core.hashing import digest
 from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import parse
 from fmri_cli.data.cohort import Cohort
+from fmri_cli.features import volumes
 from fmri_cli.features.correction import Correction
 from fmri_cli.features.fitted import Transform, transforms_for
 from fmri_cli.features.inputs import Features, compute_inputs
 from fmri_cli.features.scans import Batch, ScanInputs
 from fmri_cli.models.base import Shapes
 from fmri_cli.training.arguments import checked_arguments
+from fmri_cli.training.identity import model_code
 from fmri_cli.training.job import Fit
 from fmri_cli.training.network import split_output
 from fmri_cli.training.recipe import Recipe, Training
-from fmri_cli.training.store import model_code, read_fit
+from fmri_cli.training.store import read_fit
 
 _ESTIMATOR_BATCH = 64
 
@@ -54,7 +56,7 @@ class SavedFit:
     def read(cls, path: Path, *, accept_edits: bool = False) -> "SavedFit":
         fit, record = read_fit(path)
         recipe = _recipe(record["recipe"])
-        if not accept_edits and record["recipe"]["code"] != model_code(recipe.model):
+        if not accept_edits and record["recipe"]["code"] != model_code(recipe):
             raise UserError(
                 f"The code of {recipe.name} has changed since {path} was saved, so its weights may no longer "
                 "mean the same. Go back to that version or train again. If the change cannot alter what the "
@@ -72,11 +74,12 @@ class SavedFit:
 
     def examples(self, cohort: Cohort, device: torch.device, cache: Cache) -> Examples:
         recipe = self.recipe
-        for maker in recipe.features.makers(recipe.inputs).values():
-            maker.check(cohort)
+        # Images are checked once for all scans, and a new scan's age and sex may be unknown.
+        names, views = [name for name in recipe.inputs if name not in volumes.NAMES], recipe.features.views
+        lenient = {"views": views and views.model_copy(update={"age_and_sex": False})}
         try:
             units = recipe.units(cohort)
-            recipe.features.check(recipe.inputs, units)
+            recipe.features.model_copy(update=lenient).check(names, units)
         except UserError as error:  # the rest names scans, and advises on training
             raise Unsuitable(f"the run's {str(error).partition(': ')[0]}") from None
         tensors = compute_inputs(units, recipe.inputs, recipe.features, device, cache, Progress()).tensors
@@ -170,8 +173,7 @@ def _recipe(saved: dict[str, Any]) -> Recipe:
         parsed = {name: parse(kind, saved[name], name) for name, kind in sections.items()}
     except (ImportError, AttributeError) as error:
         raise UserError(
-            f"The run's model cannot be imported ({error}). If it is your own, make it reachable as you did "
-            "for training: with the same -cd, or on PYTHONPATH."
+            f"The run's model cannot be imported ({error}). If it is your own, add its -cd."
         ) from None
     except UserError as error:
         raise UserError(f"{saved['name']} was saved by other code than is installed now. {error}") from None

@@ -1,9 +1,7 @@
 """Fits on disk: tensors as safetensors, the rest as JSON. The JSON is written last, and vouches for both."""
 
 import json
-import sys
 from dataclasses import asdict
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,7 @@ from fmri_cli.core.files import write_bytes, write_json
 from fmri_cli.core.hashing import digest
 from fmri_cli.evaluation.splits import ROLES, Split
 from fmri_cli.models.base import History, Shapes
-from fmri_cli.training.identity import model_files
+from fmri_cli.training.identity import model_code
 from fmri_cli.training.job import Fit
 from fmri_cli.training.recipe import Recipe
 
@@ -74,18 +72,11 @@ def check_format(found: int, known: int, path: Path) -> None:
         raise UserError(f"{path} has format {found}, and this fmri-run reads {known}. Upgrade fmri-run.")
 
 
-@cache
-def model_code(model: type) -> str:
-    """A hash of the model's own source files."""
-    files = model_files(sys.modules[model.__module__])
-    return digest(sorted(digest(path.read_bytes().replace(b"\r\n", b"\n")) for path in files))
-
-
 def _describe(recipe: Recipe) -> dict[str, Any]:
     """Each fit has its own, since tuning may choose another in every fold."""
     model = f"{recipe.model.__module__}:{recipe.model.__qualname__}"
     values: dict[str, Any] = to_jsonable_python(vars(recipe) | {"model": model})
-    return values | {"code": model_code(recipe.model)}
+    return values | {"code": model_code(recipe)}
 
 
 def _fit(record: dict[str, Any], tensors: bytes) -> Fit:
