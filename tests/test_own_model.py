@@ -19,6 +19,7 @@ from fmri_cli.core.errors import UserError
 from fmri_cli.features.scans import ScanInputs, TrainingScans
 from fmri_cli.models.base import Shapes
 from fmri_cli.models.scikit import Scikit
+from fmri_cli.own_configs import fault_in_command
 from fmri_cli.training import identity
 from fmri_cli.training.store import load_fit
 from tests.helpers import QUICK, ROOT, SMALL, command, prepare, read, run, score
@@ -186,6 +187,24 @@ def test_a_mistake_in_the_yaml_gets_a_message(yaml, message, own):
     (own / "model/mine.yaml").write_text(yaml)
     with pytest.raises(UserError, match=message):
         run_mine()
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "message"),
+    [
+        ("saved.yaml", lambda text: text.encode("utf-8-sig"), "byte order mark"),
+        ("saved.yaml", lambda text: text.encode("utf-16"), "is not in UTF-8"),
+        ("saved.yaml", lambda text: text.replace("  hidden", "\thidden").encode(), "not valid YAML.*line 9"),
+        ("saved.yaml", lambda text: f"# Mine\n{text}".encode(), "as its very first line"),
+        ("saved.yml", str.encode, "end in .yaml"),
+    ],
+)
+def test_a_yaml_file_that_hydra_cannot_read_is_named_with_the_cause(name, save, message, own):
+    (own / "model" / name).write_bytes(save((own / "model/edge_mlp.yaml").read_text()))
+    assert re.search(message, fault_in_command(["-m", "model=linear,saved", "-c", "job", "-cd", str(own)]))
+    assert fault_in_command(["model=edge_mlp", f"--config-dir={own}"]) is None
+    with pytest.raises(UserError, match=f"{name}.*{message}"):
+        Experiment.of(compose(["baselines=[saved]"]))
 
 
 def test_lazy_layers_defaults_of_any_type_and_open_keywords(own):

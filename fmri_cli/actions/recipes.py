@@ -6,13 +6,15 @@ from typing import Annotated, Any
 
 from hydra.errors import HydraException
 from pydantic import Field
+from yaml import YAMLError
 
 from fmri_cli.actions.sections import resolve, target
-from fmri_cli.config import compose
+from fmri_cli.config import compose, own_folders
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.settings import Settings, parse
 from fmri_cli.features.correction import Correction
 from fmri_cli.features.inputs import Features
+from fmri_cli.own_configs import fault_in
 from fmri_cli.training.arguments import SEED, model_and_arguments
 from fmri_cli.training.identity import forget_edited, model_code
 from fmri_cli.training.recipe import Recipe, Training
@@ -47,8 +49,9 @@ def baseline_of(name: str, model: Recipe, stock: Stock, *, tuned: bool) -> Recip
     """A baseline is composed afresh, and shares only the model's corrections. None if it is the model."""
     try:
         baseline = stock(name)
-    except HydraException:
-        raise UserError(f"baselines names {name}, which is not a model.") from None
+    except (HydraException, YAMLError, UnicodeDecodeError):
+        fault = fault_in(own_folders(), [f"model/{name}"])
+        raise UserError(fault or f"baselines names {name}, which is not a model.") from None
     except UserError as error:
         raise UserError(f"In the baseline {name}: {error}") from None
     # Its file's name, since a copied file may still hold another model's, and their fits would mix.
@@ -68,7 +71,12 @@ def ignored_keys(model: Recipe, stock: Stock) -> tuple[str, ...]:
 
     try:
         defaults = everything(stock(model.name))
-    except (HydraException, UserError):  # a model that is not named like its file
+    except (
+        HydraException,
+        YAMLError,
+        UnicodeDecodeError,
+        UserError,
+    ):  # a model that is not named like its file
         defaults = everything(stock("majority"))
     used = {*dict(flatten(model.settings())), *["seed"] * (SEED in model.arguments)}
     changed = [
