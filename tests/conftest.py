@@ -60,3 +60,4 @@ def serve():
 def no_figures(monkeypatch):
     """Drawing takes longer than a small run."""
     monkeypatch.setattr("fmri_cli.reporting.figures.write_figures", lambda *_: None)
+    monkeypatch.setattr("fmri_cli.reporting.report.write_report", lambda *_: None)

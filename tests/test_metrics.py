@@ -119,7 +119,9 @@ def test_sites_that_happen_to_agree_do_not_narrow_the_interval():
         [one.assign(site=site, fold=site, person=one["person"] + 40 * site) for site in range(3)]
     )
     by_site, by_person = (summarise(table, TWO, Uncertainty(unit, 0.5)) for unit in ("site", "person"))
-    pd.testing.assert_frame_equal(by_site, by_person)
+    imperfect = by_person["value"] < 1
+    pd.testing.assert_frame_equal(by_site[imperfect], by_person[imperfect])
+    assert (by_site["low"] <= by_person["low"]).all() and (by_person["low"] < by_person["value"]).all()
 
 
 def test_the_kind_of_interval_follows_from_the_splits():

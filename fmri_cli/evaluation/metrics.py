@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -22,8 +23,9 @@ METRICS = (
     "auc",
     "auc_pooled",
 )
-DRAWS = 2000
-_DRAWS_AT_ONCE = 250
+WITHIN_SITE = "auc_within_site"  # like `auc`, but both people of a pair are also from one site
+DRAWS = 1000
+_CELLS_AT_ONCE = 100_000  # what stays in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,17 @@ class Uncertainty:
         unseen = all(set(sites[list(s.test)]).isdisjoint(sites[list(s.train + s.validation)]) for s in splits)
         return cls("site" if unseen else "fold", ratio)
 
+    @classmethod
+    def of_table(cls, predictions: pd.DataFrame, people: int) -> "Uncertainty":
+        """The same from predictions alone, if each fit learned from all the `people` it did not test."""
+        splits = len(predictions[["repeat", "fold"]].drop_duplicates())
+        ratio = len(predictions) / max(splits * people - len(predictions), 1)
+        repeats = predictions["repeat"].nunique()
+        if splits == repeats or predictions["fold"].isna().any():
+            return cls("person", ratio)
+        unseen = (predictions.groupby(["repeat", "site"])["fold"].nunique() == 1).all()
+        return cls("site" if unseen else "fold", ratio)
+
     def for_table(self, predictions: pd.DataFrame) -> "Uncertainty":
         """Rows that a published protocol spread over folds have no fold to be compared by."""
         return Uncertainty("person", self.test_to_train) if predictions["fold"].isna().any() else self
@@ -55,28 +68,162 @@ class Uncertainty:
         )
 
 
+@dataclass(frozen=True)
+class Tested:
+    """A table of predictions as arrays, one value for each row."""
+
+    labels: np.ndarray
+    chosen: np.ndarray
+    probabilities: np.ndarray
+    repeat: np.ndarray
+    fold: np.ndarray
+    person: np.ndarray
+    site: np.ndarray
+
+    @classmethod
+    def of(cls, predictions: pd.DataFrame, classes: Sequence[str]) -> "Tested":
+        """Without a `predicted` column, the most probable class is."""
+        labels = _numbers(predictions["label"], classes)
+        repeat, fold, person, site = (
+            pd.factorize(predictions[column], sort=True)[0] for column in ("repeat", "fold", "person", "site")
+        )
+        probabilities = np.stack([predictions[c].to_numpy(float) for c in probability_columns(classes)], 1)
+        voted = "predicted" in predictions
+        chosen = _numbers(predictions["predicted"], classes) if voted else probabilities.argmax(axis=1)
+        # Where a published protocol left some folds empty, all rows count as one fold.
+        return cls(labels, chosen, probabilities, repeat, fold * (fold.min() >= 0), person, site)
+
+    def take(self, rows: np.ndarray) -> "Tested":
+        return Tested(*(values[rows] for values in vars(self).values()))
+
+    def measure(self, weights: np.ndarray | None, names: Sequence[str] = METRICS) -> np.ndarray:
+        """`(draws, metrics)` for `weights` `(draws, rows)`; without them, one draw of everybody."""
+        weights = np.ones((1, len(self.labels))) if weights is None else weights
+        if len(repeats := np.unique(self.repeat)) > 1:
+            masks = (self.repeat == repeat for repeat in repeats)
+            each = [self.take(rows).measure(weights[:, rows], names) for rows in masks]
+            return scores.mean_of_defined(np.array(each), axis=0)
+        groups = {
+            "auc": self.fold,
+            "auc_pooled": 0,
+            WITHIN_SITE: self.fold * (self.site.max() + 1) + self.site,
+        }
+        found = {
+            name: scores.auc(scores.ordered_pairs(self.labels, self.probabilities, weights, groups[name]))
+            for name in groups.keys() & names
+        }
+        if len(found) < len(names):
+            found |= scores.decision_scores(
+                self.labels, np.eye(self.probabilities.shape[1])[self.chosen], weights
+            )
+        return np.array([found[name] for name in names]).T
+
+    def by(self, groups: np.ndarray, names: Sequence[str] = METRICS) -> np.ndarray:
+        """`(groups, metrics)` for the rows' groups, which are numbered from 0."""
+        each = np.full((self.repeat.max() + 1, groups.max() + 1, len(names)), np.nan)
+        for repeat in np.unique(self.repeat):
+            rows = self.repeat == repeat
+            present = np.unique(groups[rows])
+            each[repeat, present] = self.take(rows).measure(1.0 * (groups[rows] == present[:, None]), names)
+        return scores.mean_of_defined(each, axis=0)
+
+    def by_fold(self, names: Sequence[str] = METRICS) -> np.ndarray:
+        """`(repeats, folds, metrics)`."""
+        folds = self.fold.max() + 1
+        weights = (np.arange(folds)[:, None] == self.fold).astype(float)
+        masks = (self.repeat == repeat for repeat in np.unique(self.repeat))
+        return np.array([self.take(rows).measure(weights[:, rows], names) for rows in masks])
+
+    def resampled(self, unit: str, names: Sequence[str] = METRICS) -> np.ndarray:
+        """`(DRAWS, metrics)`. A drawn person or site counts in every repeat, and for every model."""
+        units = np.unique(getattr(self, unit), return_inverse=True)[1]
+        counts, step = (
+            _draws(units.max() + 1),
+            max(_CELLS_AT_ONCE * (self.repeat.max() + 1) // len(units), 25),
+        )
+        parts = (counts[units, start : start + step].T.astype(float) for start in range(0, DRAWS, step))
+        return np.concatenate([self.measure(weights, names) for weights in parts])
+
+
+def _numbers(names: pd.Series, classes: Sequence[str]) -> np.ndarray:
+    """Places in `classes`, or -1."""
+    codes, found = pd.factorize(names)
+    return np.array([*(classes.index(name) if name in classes else -1 for name in found), -1])[codes]
+
+
+@lru_cache(maxsize=2)
+def _draws(units: int) -> np.ndarray:
+    """How often each unit is drawn, `(units, DRAWS)`."""
+    cells = np.random.default_rng(0).integers(units, size=(units, DRAWS)) * DRAWS + np.arange(DRAWS)
+    return np.bincount(cells.ravel(), minlength=units * DRAWS).reshape(units, DRAWS).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Some metrics' values over folds or resamples, and what turns their variance into a squared error."""
+
+    values: np.ndarray  # (folds or draws, metrics)
+    units: int | None  # the people or sites that were resampled; None for folds
+    test_to_train: float
+
+    def error(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each metric's standard error and degrees of freedom. The error is NaN with nothing to go by.
+
+        Fits share training people, so their values are not independent. `test_to_train` allows for that
+        (Nadeau and Bengio 2003).
+        """
+        count = np.isfinite(self.values).sum(axis=0)
+        squares = np.nansum((self.values - scores.mean_of_defined(self.values, axis=0)) ** 2, axis=0)
+        variance = scores.ratio(squares, count - 1)
+        if self.units is None:
+            return np.sqrt(variance * (1 / np.maximum(count, 1) + self.test_to_train)), np.maximum(
+                count - 1, 1
+            )
+        freedom = np.full(len(count), self.units - 1)
+        return np.sqrt(scores.ratio(variance * self.units, freedom)), np.maximum(freedom, 1)
+
+
+def spreads(tested: Tested, uncertainty: Uncertainty, names: Sequence[str] = METRICS) -> list[Spread]:
+    """The widest counts: a few sites may agree by chance, and no result is surer than its people allow."""
+    ratio = uncertainty.test_to_train
+    if uncertainty.unit == "fold":
+        return [Spread(tested.by_fold(names).reshape(-1, len(names)), None, ratio)]
+    units = sorted({uncertainty.unit, "person"})
+    return [
+        Spread(tested.resampled(unit, names), len(np.unique(getattr(tested, unit))), ratio) for unit in units
+    ]
+
+
 def summarise(predictions: pd.DataFrame, classes: Sequence[str], uncertainty: Uncertainty) -> pd.DataFrame:
     """The columns `metric, value, low, high` for one model's predictions."""
-    values = measure(predictions, classes)[0]
-    uncertainty = uncertainty.for_table(predictions)
-    if uncertainty.unit == "fold":
-        per_fold = by_group(predictions, classes, ["repeat", "fold"])[list(METRICS)].to_numpy()
-        margin = corrected_t_margin(per_fold, uncertainty.test_to_train)
-        low, high = values - margin, values + margin
-    else:
-        # A few sites may agree by chance, and no result is surer than its number of people allows.
-        bounds = np.array([_bootstrap(predictions, classes, unit) for unit in {uncertainty.unit, "person"}])
-        low, high = np.fmin.reduce(bounds[:, 0]), np.fmax.reduce(bounds[:, 1])
-    return pd.DataFrame({"metric": METRICS, "value": values, "low": low.clip(0, 1), "high": high.clip(0, 1)})
+    value, low, high = estimates(Tested.of(predictions, classes), uncertainty.for_table(predictions), METRICS)
+    return pd.DataFrame({"metric": METRICS, "value": value, "low": low, "high": high})
+
+
+def estimates(tested: Tested, uncertainty: Uncertainty, names: Sequence[str]) -> np.ndarray:
+    """The values and the bounds of their 95% intervals, `(3, metrics)`."""
+    values = tested.measure(None, names)[0]
+    # A perfect score is perfect in every fold and resample, and yet not certain.
+    least = np.where(np.isin(values, (0, 1)), least_error(tested), 0)
+    errors = (spread.error() for spread in spreads(tested, uncertainty, names))
+    margin = np.fmax.reduce([special.stdtrit(freedom, 0.975) * np.maximum(e, least) for e, freedom in errors])
+    return np.array([values, values - margin, values + margin]).clip(0, 1)
+
+
+def least_error(tested: Tested) -> float:
+    """Where nothing varies, a few people could still have gone the other way: three, at 95%."""
+    return 1.5 / len(np.unique(tested.person))
 
 
 def by_group(predictions: pd.DataFrame, classes: Sequence[str], columns: list[str]) -> pd.DataFrame:
     """Every metric, and the number of people, for each value of `columns`."""
-    rows = [
-        (*key, group["person"].nunique(), *measure(group, classes)[0])
-        for key, group in predictions.groupby(columns)
-    ]
-    return pd.DataFrame(rows, columns=[*columns, "people", *METRICS])
+    predictions = predictions.dropna(subset=columns)
+    grouped = predictions.groupby(columns)
+    table = grouped["person"].nunique().reset_index(name="people")
+    if table.empty:
+        return table.reindex(columns=[*table, *METRICS])
+    values = Tested.of(predictions, classes).by(grouped.ngroup().to_numpy())
+    return table.join(pd.DataFrame(values, columns=METRICS))
 
 
 def confusion(predictions: pd.DataFrame, classes: Sequence[str]) -> pd.DataFrame:
@@ -89,48 +236,4 @@ def measure(
     predictions: pd.DataFrame, classes: Sequence[str], weights: np.ndarray | None = None
 ) -> np.ndarray:
     """`(draws, metrics)` for `weights` `(draws, rows)`; without them, one draw of everybody."""
-    weights = np.ones((1, len(predictions))) if weights is None else weights
-    labels = pd.Index(classes).get_indexer(predictions["label"])
-    probabilities = predictions[probability_columns(classes)].to_numpy()
-    chosen = probabilities
-    if "predicted" in predictions:  # a vote in two rounds need not choose the most probable class
-        chosen = np.eye(len(classes))[pd.Index(classes).get_indexer(predictions["predicted"])]
-    repeats = predictions["repeat"].to_numpy()
-    folds = np.zeros(len(labels)) if predictions["fold"].isna().any() else predictions["fold"].to_numpy(int)
-
-    def of(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return labels[rows], probabilities[rows], weights[:, rows]
-
-    per_repeat = []
-    for repeat in np.unique(repeats):
-        rows = repeats == repeat
-        found = scores.decision_scores(labels[rows], chosen[rows], weights[:, rows])
-        within = [scores.ordered_pairs(*of(rows & (folds == fold))) for fold in np.unique(folds[rows])]
-        found["auc"] = scores.auc(np.sum(within, axis=0))
-        found["auc_pooled"] = scores.auc(scores.ordered_pairs(*of(rows)))
-        per_repeat.append([found[name] for name in METRICS])
-    return scores.mean_of_defined(np.array(per_repeat), axis=0).T
-
-
-def corrected_t_margin(per_fold: np.ndarray, test_to_train: float) -> np.ndarray:
-    """Half the 95% interval for the mean of each column (Nadeau and Bengio 2003).
-
-    Folds share training people, so their values are not independent; the second term allows for that.
-    """
-    folds = np.isfinite(per_fold).sum(axis=0)
-    squares = np.nansum((per_fold - scores.mean_of_defined(per_fold, axis=0)) ** 2, axis=0)
-    variance = scores.ratio(squares, folds - 1) * (1 / np.maximum(folds, 1) + test_to_train)
-    return special.stdtrit(np.maximum(folds - 1, 1), 0.975) * np.sqrt(variance)
-
-
-def _bootstrap(predictions: pd.DataFrame, classes: Sequence[str], unit: str) -> np.ndarray:
-    """Percentile intervals. A person or site that is drawn counts in every repeat."""
-    units, names = pd.factorize(predictions[unit], sort=True)
-    random, even = np.random.default_rng(0), np.full(len(names), 1 / len(names))
-    draws = [
-        measure(
-            predictions, classes, random.multinomial(len(names), even, _DRAWS_AT_ONCE)[:, units].astype(float)
-        )
-        for _ in range(DRAWS // _DRAWS_AT_ONCE)
-    ]
-    return pd.DataFrame(np.concatenate(draws)).quantile([0.025, 0.975]).to_numpy()
+    return Tested.of(predictions, classes).measure(weights)

@@ -1,7 +1,7 @@
 """Is one model better than another on the same splits? Differences, their 95% intervals and p-values."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from fmri_cli.evaluation import metrics
-from fmri_cli.evaluation.metrics import METRICS, Uncertainty
+from fmri_cli.evaluation.metrics import Spread, Tested, Uncertainty, least_error, spreads
 
 Test = Literal["t", "wilcoxon"]
 Correction = Literal["holm", "fdr", "none"]
@@ -27,72 +26,67 @@ class Difference:
 
 @dataclass(frozen=True)
 class Score:
-    """One metric of one model's predictions. It keeps its resamples, for any number of comparisons."""
+    """One metric of one model. It keeps its resamples, for any number of comparisons."""
 
-    predictions: pd.DataFrame
+    predictions: pd.DataFrame | Sequence[Tested]  # several are seeds, whose metrics are averaged
     classes: Sequence[str]
     uncertainty: Uncertainty
     metric: str = "auc"
 
     @cached_property
+    def seeds(self) -> list[Tested]:
+        if isinstance(self.predictions, pd.DataFrame):
+            return [Tested.of(self.predictions, self.classes)]
+        return list(self.predictions)
+
+    @cached_property
     def value(self) -> float:
-        return float(metrics.measure(self.predictions, self.classes)[0, METRICS.index(self.metric)])
+        return float(np.mean([seed.measure(None, [self.metric]) for seed in self.seeds]))
 
     @cached_property
-    def folds(self) -> pd.Series:
-        table = metrics.by_group(self.predictions, self.classes, ["repeat", "fold"])
-        return table.set_index(["repeat", "fold"])[self.metric]
+    def folds(self) -> np.ndarray:
+        """`(repeats, folds)`."""
+        return np.mean([seed.by_fold([self.metric]) for seed in self.seeds], axis=0)[..., 0]
 
     @cached_property
-    def draws(self) -> dict[str, np.ndarray]:
-        found = {}
-        for unit in {self.uncertainty.unit, "person"}:
-            units, names = pd.factorize(self.predictions[unit], sort=True)
-            even = np.full(len(names), 1 / len(names))
-            weights = np.random.default_rng(0).multinomial(len(names), even, metrics.DRAWS)[:, units]
-            values = metrics.measure(self.predictions, self.classes, weights.astype(float))
-            found[unit] = values[:, METRICS.index(self.metric)]
-        return found
+    def spreads(self) -> list[Spread]:
+        kinds = zip(*(spreads(seed, self.uncertainty, [self.metric]) for seed in self.seeds), strict=True)
+        return [replace(kind[0], values=np.mean([one.values for one in kind], axis=0)) for kind in kinds]
 
 
 def difference(first: Score, second: Score, test: Test = "t") -> Difference:
     """`first` minus `second`, which tested the same people in the same folds. No field is ever NaN."""
-    value, uncertainty = first.value - second.value, first.uncertainty
+    value = round(first.value - second.value, 12)
     if np.isnan(value):
         return Difference(0.0, -1.0, 1.0, 1.0, f"none: {first.metric} is undefined")
-    if uncertainty.unit == "fold":
-        gaps = (first.folds - second.folds).dropna().to_numpy()
-        spreads = [(gaps, 1 / max(len(gaps), 1) + uncertainty.test_to_train, len(gaps))]
-    else:
-        counts = {unit: first.predictions[unit].nunique() for unit in first.draws}
-        spreads = [(first.draws[u] - second.draws[u], n / max(n - 1, 1), n) for u, n in counts.items()]
-    people = first.predictions["person"].nunique()
-    found = [_t_test(value, *spread, people) for spread in spreads]
+    gaps = [
+        replace(a, values=a.values - b.values) for a, b in zip(first.spreads, second.spreads, strict=True)
+    ]
+    found = [_t_test(value, spread, least_error(first.seeds[0])) for spread in gaps]
     margin, p = (float(max(column)) for column in zip(*found, strict=True))
-    method = uncertainty.description
-    if test == "wilcoxon" and uncertainty.unit != "person":
+    method = first.uncertainty.description
+    if test == "wilcoxon" and first.uncertainty.unit != "person":
         p, method = _wilcoxon(first.folds - second.folds), "Wilcoxon signed-rank over folds"
     return Difference(value, max(value - margin, -1.0), min(value + margin, 1.0), p, method)
 
 
-def _t_test(value: float, gaps: np.ndarray, factor: float, units: int, people: int) -> tuple[float, float]:
+def _t_test(value: float, gaps: Spread, least: float) -> tuple[float, float]:
     """Half the interval, and the p-value."""
-    gaps = gaps[np.isfinite(gaps)]
-    if min(len(gaps), units) < 2:
+    (error,), (freedom,) = gaps.error()
+    if np.isnan(error):
         return 2.0, 1.0
-    if value == 0 and not gaps.any():
+    if value == 0 and error < 1e-12:
         return 0.0, 1.0
-    # Gaps that happen to be equal are not certain: one person could have gone the other way.
-    error = max(np.sqrt(factor * gaps.var(ddof=1)), 1.5 / people)
-    return special.stdtrit(units - 1, 0.975) * error, 2 * special.stdtr(units - 1, -abs(value) / error)
+    error = max(error, least)
+    return special.stdtrit(freedom, 0.975) * error, 2 * special.stdtr(freedom, -abs(value) / error)
 
 
-def _wilcoxon(gaps: pd.Series) -> float:
+def _wilcoxon(gaps: np.ndarray) -> float:
     """Repeats test the same people again, so they add no folds: this is the median of their p-values."""
     from scipy import stats
 
-    repeats = [repeat[repeat != 0] for _, repeat in gaps.dropna().round(12).groupby(level=0)]
-    return float(np.median([stats.wilcoxon(r).pvalue if len(r) > 1 else 1.0 for r in repeats] or [1.0]))
+    repeats = [folds[folds != 0] for folds in np.nan_to_num(gaps).round(12)]
+    return float(np.median([stats.wilcoxon(folds).pvalue if len(folds) > 1 else 1.0 for folds in repeats]))
 
 
 def adjust(p: Sequence[float], correction: Correction = "holm") -> np.ndarray:

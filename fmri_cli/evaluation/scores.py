@@ -45,17 +45,25 @@ def decision_scores(
     }
 
 
-def ordered_pairs(labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Positive-negative pairs in the right order (ties half), and all pairs: `(2, draws, positives)`."""
-    counts = []
+def ordered_pairs(
+    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, groups: np.ndarray | int = 0
+) -> np.ndarray:
+    """Positive-negative pairs in the right order (ties half), and all pairs: `(2, draws, positives)`.
+
+    Only two people with the same number in `groups` make a pair.
+    """
+    counts, size = [], len(labels)
     for positive in _positives(probabilities.shape[1]):
-        order = np.argsort(probabilities[:, positive])
-        _, starts = np.unique(probabilities[order, positive], return_index=True)
-        sorted_weights, is_positive = weights[:, order], labels[order] == positive
-        positives = np.add.reduceat(sorted_weights * is_positive, starts, axis=1)
-        negatives = np.add.reduceat(sorted_weights * ~is_positive, starts, axis=1)
-        correct = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
-        counts.append([correct, positives.sum(axis=1) * negatives.sum(axis=1)])
+        keys = groups * size + np.unique(probabilities[:, positive], return_inverse=True)[1]
+        order = np.argsort(keys)
+        ours, others = order[labels[order] == positive], order[labels[order] != positive]
+        own = weights.T[ours]
+        lower = np.zeros((len(others) + 1, len(weights)))  # the weight of the first so many negatives
+        np.cumsum(weights.T[others], axis=0, out=lower[1:])
+        first = keys[ours] // size * size
+        ends = np.searchsorted(keys[others], [first, keys[ours], keys[ours] + 1, first + size])
+        before, beaten, tied, all_ = (np.einsum("pd,pd->d", own, lower[end]) for end in ends)
+        counts.append([(beaten + tied) / 2 - before, all_ - before])
     return np.moveaxis(np.array(counts), 0, -1)
 
 

@@ -1,6 +1,12 @@
 """The figures of a run, as PNG and PDF."""
 
+from __future__ import annotations
+
+import io
+import textwrap
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import matplotlib
 import numpy as np
@@ -9,8 +15,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fmri_cli.core.files import atomic
-from fmri_cli.reporting.results import Results
+from fmri_cli.core.files import atomic, write_bytes
+from fmri_cli.evaluation import metrics
+from fmri_cli.reporting.marks import published
+
+if TYPE_CHECKING:  # comparing runs needs no torch
+    from fmri_cli.models.base import History
+    from fmri_cli.reporting.results import Results
 
 # Okabe and Ito's colours, which stay distinct with colour blindness.
 COLOURS = ("#0072B2", "#999999", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
@@ -21,99 +32,165 @@ STYLE: dict = {
     "legend.frameon": False,
     "legend.fontsize": 8,
     "figure.titlesize": 9,
+    "axes.titlesize": 9,
     "pdf.fonttype": 42,
     "text.parse_math": False,  # a label with dollar signs is text
 }
+_LETTERS_PER_INCH = 13.5
+_PLURALS = {"person": "people", "scan": "scans", "segment": "segments"}
 
 
 def write_figures(results: Results, folder: Path) -> None:
+    title, classes = f"{results.model} on {results.data_title}", results.cohort.classes
+    if results.mark:
+        title += f"\n{published(results.plan.leaked_people, results.protocol.shortcuts)}"
+    levels = results.levels[results.model]
+    shown = dict(reversed(levels.items())) if "segment" in levels else {"person": levels["person"]}
     with matplotlib.rc_context(STYLE):
-        for name, draw in (("confusion", _confusion), ("roc", _roc), ("training", _training)):
-            save_figure(draw(results), f"{results.model} on {results.data_title}", folder, name)
+        save_figure(confusion(shown, classes), title, folder, "confusion")
+        save_figure(roc(results.predictions, classes), title, folder, "roc")
+        save_figure(
+            _training([fit.history for fit in results.fits[results.model]]), title, folder, "training"
+        )
 
 
 def save_figure(figure: Figure, title: str, folder: Path, name: str) -> None:
-    figure.suptitle(title, wrap=True)
-    for suffix in ("png", "pdf"):
-        with atomic(folder / f"{name}.{suffix}") as file:
-            figure.savefig(file, format=suffix, dpi=200)
-        figure.set_layout_engine("none")  # laid out once
+    write_bytes(folder / f"{name}.png", png(figure, title))
+    with atomic(folder / f"{name}.pdf") as file:
+        figure.savefig(file, format="pdf", dpi=200)
 
 
-def _confusion(results: Results) -> Figure:
-    counts = results.confusion.to_numpy()
-    classes, shares = results.cohort.classes, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+def png(figure: Figure, title: str) -> bytes:
+    """Lays the figure out, once: matplotlib would draw it a second time for that in every `savefig`."""
+    width = int(figure.get_figwidth() * _LETTERS_PER_INCH)
+    figure.suptitle("\n".join(textwrap.fill(line, width) for line in title.splitlines()))
+    figure.set_dpi(200)
+    if figure.axes and (engine := figure.get_layout_engine()):
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+    content = io.BytesIO()
+    figure.savefig(content, format="png", dpi=200, pil_kwargs={"compress_level": 3})
+    return content.getvalue()
+
+
+def confusion(levels: Mapping[str, pd.DataFrame], classes: Sequence[str]) -> Figure:
+    """One matrix for each level: person, scan or segment."""
     side = 2.4 + 0.6 * len(classes)
-    figure = Figure((side + 0.4, side), layout="constrained")
-    axes = figure.subplots()
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    for (row, column), count in np.ndenumerate(counts):
-        colour = "white" if shares[row, column] > 0.6 else "black"
-        axes.text(column, row, f"{count}\n{shares[row, column]:.0%}", ha="center", va="center", color=colour)
-    repeats = len({split.repeat for split in results.splits})
-    axes.set_xticks(range(len(classes)), classes)
-    axes.set_yticks(range(len(classes)), classes)
-    axes.set(xlabel="Predicted" + f" (people, summed over {repeats} repeats)" * (repeats > 1), ylabel="Label")
-    axes.spines[:].set_visible(False)
+    figure = Figure(((side + 0.4) * (1 + 0.8 * (len(levels) - 1)), side), layout="constrained")
+    names = [textwrap.fill(name, 12, max_lines=3, placeholder="...") for name in classes]
+    for axes, (level, table) in zip(
+        figure.subplots(1, len(levels), squeeze=False)[0], levels.items(), strict=True
+    ):
+        counts = metrics.confusion(table, classes).to_numpy()
+        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+        edges = np.arange(len(classes) + 1) - 0.5
+        axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1)
+        for (row, column), count in np.ndenumerate(counts):
+            colour = "white" if shares[row, column] > 0.6 else "black"
+            axes.text(
+                column, row, f"{count}\n{shares[row, column]:.0%}", ha="center", va="center", color=colour
+            )
+        repeats = table["repeat"].nunique()
+        axes.set_xticks(range(len(classes)), names)
+        axes.set_yticks(range(len(classes)), names)
+        xlabel = f"Predicted ({_PLURALS[level]}" + f", summed over {repeats} repeats" * (repeats > 1) + ")"
+        axes.set(xlabel=xlabel, ylabel="Label", aspect=1, ylim=(edges[-1], edges[0]))
+        axes.spines[:].set_visible(False)
     return figure
 
 
-def _roc(results: Results) -> Figure:
-    figure = Figure((4.2, 4.4), layout="constrained")
+def roc(predictions: Mapping[str, pd.DataFrame], classes: Sequence[str]) -> Figure:
+    """The first model stands out."""
+    figure, axes = _square(len(predictions))
+    for index, (name, table) in enumerate(predictions.items()):
+        if not np.isnan(area := metrics.Tested.of(table, classes).measure(None, ["auc_pooled"]).item()):
+            axes.plot(
+                *roc_curve(table, classes), label=f"{_short(name)} (pooled AUC {area:.3f})", **_line(index)
+            )
+    axes.set(xlabel="1 - specificity", ylabel=f"Sensitivity ({_positive(classes)})")
+    return _with_diagonal(figure, "chance")
+
+
+def roc_curve(predictions: pd.DataFrame, classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """False and true positive rates, averaged over repeats and, with more than two classes, over these."""
+    grid, curves = np.linspace(0, 1, 501), []
+    tested = metrics.Tested.of(predictions, classes)
+    for repeat in (tested.take(tested.repeat == number) for number in np.unique(tested.repeat)):
+        for positive in range(len(classes) == 2, len(classes)):
+            ranks = np.unique(-repeat.probabilities[:, positive], return_inverse=True)[1]
+            is_positive = repeat.labels == positive
+            hits, alarms = (
+                np.r_[0, np.bincount(ranks, rows).cumsum()] for rows in (is_positive, ~is_positive)
+            )
+            if hits[-1] and alarms[-1]:
+                curves.append(np.interp(grid, alarms / alarms[-1], hits / hits[-1]))
+    return np.r_[0, grid], np.r_[0, np.mean(curves, axis=0) if curves else np.nan * grid]
+
+
+def calibration(predictions: Mapping[str, pd.DataFrame], classes: Sequence[str]) -> Figure:
+    """Each point is an equal share of the people, from the least probable to the most."""
+    figure, axes = _square(len(predictions))
+    for index, (name, table) in enumerate(predictions.items()):
+        tested, positives = metrics.Tested.of(table, classes), slice(len(classes) == 2, None)
+        said = tested.probabilities[:, positives].ravel()
+        was = np.eye(len(classes))[tested.labels, positives].ravel()
+        count = np.clip((tested.person.max() + 1) // 20, 2, 10)
+        bins = np.searchsorted(np.quantile(said, np.arange(1, count) / count), said)
+        points = pd.DataFrame({"said": said, "was": was}).groupby(bins).mean()
+        label = f"{_short(name)} (Brier score {np.mean((said - was) ** 2):.3f})"
+        axes.plot(points["said"], points["was"], "o-", markersize=4, label=label, **_line(index))
+    axes.set(xlabel=f"Predicted probability ({_positive(classes)})", ylabel="Observed share")
+    return _with_diagonal(figure, "perfect")
+
+
+def _square(lines: int) -> tuple[Figure, Axes]:
+    figure = Figure((4.2, 4.4 + 0.17 * lines), layout="constrained")
     axes = figure.subplots()
-    classes = results.cohort.classes
-    grid = np.linspace(0, 1, 501)
-    pooled = results.metrics.query("metric == 'auc_pooled'").set_index("model")["value"]
-    for index, (name, table) in enumerate(results.predictions.items()):
-        curves = [
-            _sensitivity(repeat, positive, grid)
-            for _, repeat in table.groupby("repeat")
-            for positive in classes[len(classes) == 2 :]
-            if 0 < (repeat["label"] == positive).sum() < len(repeat)
-        ]
-        if curves:
-            style: dict = {
-                "color": COLOURS[index % len(COLOURS)],
-                "linewidth": 1 if index else 2,
-                "zorder": 3 - bool(index),
-            }
-            label = f"{name} (pooled AUC {pooled[name]:.3f})"
-            axes.plot(np.r_[0, grid], np.r_[0, np.mean(curves, axis=0)], label=label, clip_on=False, **style)
-    axes.plot([0, 1], [0, 1], ":", color="black", linewidth=0.8, label="chance")
-    positive = classes[1] if len(classes) == 2 else "mean over classes"
-    axes.set(xlabel="1 - specificity", ylabel=f"Sensitivity ({positive})", xlim=(0, 1), ylim=(0, 1), aspect=1)
-    axes.legend(loc="lower right")
+    axes.set(xlim=(0, 1), ylim=(0, 1))
+    return figure, axes
+
+
+def _with_diagonal(figure: Figure, label: str) -> Figure:
+    figure.axes[0].plot([0, 1], [0, 1], ":", color="black", linewidth=0.8, label=label)
+    lines = figure.axes[0].lines  # named one by one, or a name that starts with _ would be left out
+    figure.legend(lines, [str(line.get_label()) for line in lines], loc="outside lower center")
     return figure
 
 
-def _sensitivity(predictions: pd.DataFrame, positive: str, grid: np.ndarray) -> np.ndarray:
-    """The ROC curve's height at these false positive rates."""
-    counts = (
-        (predictions["label"] == positive)
-        .groupby(-predictions[f"p_{positive}"])
-        .agg(["sum", "size"])
-        .cumsum()
-    )
-    hits, false_alarms = np.r_[0, counts["sum"]], np.r_[0, counts["size"] - counts["sum"]]
-    return np.interp(grid, false_alarms / false_alarms[-1], hits / hits[-1])
+def _line(index: int) -> dict:
+    colour = COLOURS[index % len(COLOURS)]
+    return {"color": colour, "linewidth": 1 if index else 2, "zorder": 3 - bool(index), "clip_on": False}
 
 
-def _training(results: Results) -> Figure:
-    histories = [fit.history for fit in results.fits[results.model]]
+def _short(name: str) -> str:
+    return textwrap.fill(name, 42, max_lines=2, placeholder="...")
+
+
+def _positive(classes: Sequence[str]) -> str:
+    return textwrap.shorten(classes[1], 30, placeholder="...") if len(classes) == 2 else "over all classes"
+
+
+def _training(histories: Sequence[History]) -> Figure:
     names = list(dict.fromkeys(name for history in histories for name in history.curves))
     names = [name for name in names if name != "validation_accuracy"]
-    figure = Figure((max(4, 3 * len(names)), 3), layout="constrained")
+    figure = Figure((max(4, 3 * len(names)), 3 if names else 1.5), layout="constrained")
     if not names:
-        figure.text(0.5, 0.5, "This model has nothing to train or tune.", ha="center")
+        figure.text(0.5, 0.3, "This model has nothing to train or tune.", ha="center")
         return figure
+    legend = {}
     for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
         for history in (history for history in histories if name in history.curves):
-            values = np.array(history.curves[name], dtype=float)
-            axes.plot(history.steps, values, color=COLOURS[0], alpha=0.45, linewidth=1)
+            steps, values = np.array(history.steps), np.array(history.curves[name], dtype=float)
+            stages = history.stages or {"": steps[0]}
+            parts = np.split(np.arange(len(values)), np.searchsorted(steps, list(stages.values())[1:]))
+            for index, (stage, part) in enumerate(zip(stages, parts, strict=True)):
+                style = {"color": COLOURS[(0, 2, 3, 4, 5, 1)[index % 6]], "alpha": 0.5, "linewidth": 1}
+                marker = "." if len(part) == 1 else ""
+                (legend[stage or "one fold"],) = axes.plot(steps[part], values[part], marker=marker, **style)
             kept = history.steps.index(history.chosen or history.steps[-1])
-            axes.plot(history.steps[kept], values[kept], "o", color=COLOURS[-1], markersize=3.5, zorder=3)
+            (legend["kept"],) = axes.plot(steps[kept], values[kept], "o", color=COLOURS[-1], ms=3.5, zorder=3)
         _label_curves(axes, histories[0].axis, name)
-    figure.legend(figure.axes[0].lines[:2], ["one fold", "kept"], loc="outside lower center", ncols=2)
+    figure.legend(legend.values(), legend, loc="outside lower center", ncols=min(len(legend), 6))
     return figure
 
 

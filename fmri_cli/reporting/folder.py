@@ -1,25 +1,29 @@
 """A run's folder: who may write to it, and what is written."""
 
 import json
+import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic_core import to_jsonable_python
 
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.files import PARTIAL_SUFFIX, write_bytes, write_csv, write_json
 from fmri_cli.core.hashing import digest
 from fmri_cli.core.progress import Progress
 from fmri_cli.reporting.results import COHORT_COLUMNS, Results
+from fmri_cli.reporting.runs import ERROR_LOG, FORMAT, Run
 
-FORMAT = 1
 _TABLES = ["cohort", "splits", "predictions", "baselines", "metrics", "folds", "sites", "confusion"]
 _TABLES += ["units", "unit_metrics", "unit_confusion"]
 _FIGURES = [f"{name}.{suffix}" for name in ("confusion", "roc", "training") for suffix in ("png", "pdf")]
-FILES = ("config.yaml", *(f"{name}.csv" for name in _TABLES), *_FIGURES)
+_FIGURES += ["report.html"]
+_DATA = ("config.yaml", *(f"{name}.csv" for name in _TABLES))
+FILES = (*_DATA, *_FIGURES)
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,10 @@ class RunFolder:
                 for partial in self.path.glob(pattern + PARTIAL_SUFFIX):
                     partial.unlink()
             yield
+        except Exception as error:
+            with suppress(OSError, UserError):  # the first error is the one to show
+                self._record_failure(error)
+            raise
         finally:
             lock.release()
 
@@ -68,29 +76,55 @@ class RunFolder:
     def fits(self, model: str) -> Path:
         return self.path / "fits" / model
 
+    def is_finished(self, config: str, figures: bool = True) -> bool:
+        """Whether the run was finished with exactly this config, and still has its files."""
+        if not (self.record().get("finished") and self._has(FILES if figures else _DATA)):
+            return False
+        return (self.path / "config.yaml").read_bytes() == config.encode()
+
     def begin(self, results: Results, config: str, facts: Mapping[str, Any]) -> None:
         """Write what is known before the fits. `run.json` goes first: it marks the folder as ours."""
-        if not (record := self.record()):
+        if not (record := self.record()).get("finished"):
             self._write_record({**facts, "finished": False})
-        if not record.get("finished"):
+            if "error" in record:
+                (self.path / ERROR_LOG).unlink(missing_ok=True)
             self._write_plan(results, config)
 
-    def finish(self, results: Results, config: str, facts: Mapping[str, Any]) -> None:
-        """Write the tables and figures, unless exactly these are there already."""
+    def finish(self, results: Results, config: str, facts: Mapping[str, Any], figures: bool = True) -> None:
+        """Write the tables and, with `figures`, the figures and the report, unless these are there."""
         tables = results.tables()
         cohort = results.cohort.listed[COHORT_COLUMNS]
         stamp = digest(config, [table.to_csv() for table in (cohort, *tables.values())])
         record = self.record()
-        if record.get("report") == stamp and all((self.path / name).exists() for name in FILES):
+        if record.get("report") == stamp and self._has(FILES if figures else _DATA):
             return
-        from fmri_cli.reporting.figures import write_figures  # matplotlib takes a while to import
-
         self._write_record({**record, "finished": False, "report": None})
         self._write_plan(results, config)
         for name, table in tables.items():
             write_csv(self.path / name, table)
-        write_figures(results, self.path)
+        facts = {**facts, "settings": to_jsonable_python(results.recipes[0].settings())}
+        if figures:
+            from fmri_cli.reporting import figures as drawing  # matplotlib takes a while to import
+            from fmri_cli.reporting import report
+
+            drawing.write_figures(results, self.path)
+            report.write_report(Run(self.path, facts))
+        else:
+            for name in _FIGURES:  # they would show earlier tables
+                (self.path / name).unlink(missing_ok=True)
         self._write_record({**facts, "finished": True, "report": stamp})
+
+    def _has(self, files: tuple[str, ...]) -> bool:
+        return all((self.path / name).exists() for name in files)
+
+    def _record_failure(self, error: Exception) -> None:
+        """A run that was finished before stays so."""
+        if (record := self.record()) and not record.get("finished"):
+            write_bytes(
+                self.path / ERROR_LOG, "".join(traceback.format_exception(error)).encode(errors="replace")
+            )
+            cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+            self._write_record({**record, "error": cause})
 
     def _write_plan(self, results: Results, config: str) -> None:
         write_bytes(self.path / "config.yaml", config.encode())

@@ -1,6 +1,5 @@
 """What `action=inspect` finds, as tidy tables. They feed its files, its figures and the terminal."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,16 +8,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fmri_cli.core.errors import UserError, some
+from fmri_cli.core.errors import some
 from fmri_cli.core.files import write_bytes, write_csv, write_json
 from fmri_cli.core.hashing import digest
 from fmri_cli.data.cohort import Cohort
+from fmri_cli.reporting.ownership import check_ours
+from fmri_cli.reporting.privacy import plain_reasons
 from fmri_cli.reporting.results import COHORT_COLUMNS
 
 RECORD = "inspection.json"
 FIGURES = ("sites", "exclusions", "dead_regions", "confounds")
 _ROWS_SHOWN = 40
-_WITHOUT_DETAIL = {r"^same series as .*": "same series as another scan", r"^(damaged file): .*": r"\1"}
 
 
 def people_of(cohort: Cohort) -> pd.DataFrame:
@@ -55,7 +55,7 @@ class Inspection:
     def exclusions(self) -> pd.DataFrame:
         """Scans left out, by reason, site and label."""
         out = self.cohort.listed[~self.cohort.listed["included"]]
-        reason = out["reason"].replace(_WITHOUT_DETAIL, regex=True)
+        reason = plain_reasons(out["reason"])
         counts = out.assign(reason=reason).groupby(["reason", "site", "label"], dropna=False).size()
         return counts.reset_index(name="scans")
 
@@ -101,17 +101,8 @@ class Inspection:
         """Write the tables and figures, unless they are there. Nothing else's files are overwritten."""
         figures = [f"{name}.{suffix}" for name in FIGURES for suffix in ("png", "pdf")]
         files = ["config.yaml", *self.tables(), *figures]
-        try:
-            ours = json.loads((folder / RECORD).read_bytes())["identity"] == self.identity
-        except (OSError, ValueError, KeyError, TypeError):
-            ours = False
-        taken = [name for name in (RECORD, "run.json", *files) if (folder / name).exists()]
-        if taken and not ours:
-            raise UserError(
-                f"{folder} holds files that are not this inspection's ({some(taken)}). "
-                "Choose another out, or move that folder away."
-            )
-        if set(files) <= set(taken):
+        check_ours(folder, RECORD, self.identity, files)
+        if all((folder / name).exists() for name in files):
             return
         from fmri_cli.reporting.inspection_figures import write_figures  # matplotlib takes a while to import
 

@@ -77,10 +77,20 @@ class Results:
     def confusion(self) -> pd.DataFrame:
         return metrics.confusion(self.predictions[self.model], self.cohort.classes)
 
+    @cached_property
+    def unit_metrics(self) -> pd.DataFrame:
+        return _stack(
+            "level", self._units, lambda t: metrics.summarise(t, self.cohort.classes, self._of_splits)
+        )
+
+    @property
+    def _units(self) -> dict[str, pd.DataFrame]:
+        return {level: table for level, table in self.levels[self.model].items() if level != "person"}
+
     def tables(self) -> dict[str, pd.DataFrame]:
         """The result files, by name."""
         classes, everyone = self.cohort.classes, self._per_model(lambda table: table)
-        units = {level: table for level, table in self.levels[self.model].items() if level != "person"}
+        units = self._units
         # Where a published protocol spreads people over folds, a fold is scored on what it was given.
         whole = {
             name: next(table for table in reversed(levels.values()) if table["fold"].notna().all())
@@ -92,9 +102,7 @@ class Results:
             "units.csv": _stack(
                 "level", units, lambda table: table.astype({"segment": "Int64"} if "segment" in table else {})
             ),
-            "unit_metrics.csv": _stack(
-                "level", units, lambda t: metrics.summarise(t, classes, self._of_splits)
-            ),
+            "unit_metrics.csv": self.unit_metrics,
             "unit_confusion.csv": _stack(
                 "level", units, lambda t: metrics.confusion(t, classes).reset_index()
             ),

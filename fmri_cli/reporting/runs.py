@@ -9,16 +9,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import yaml
 
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.files import unescape
-from fmri_cli.evaluation.metrics import Uncertainty
-from fmri_cli.evaluation.splits import ROLES, Split
+from fmri_cli.evaluation.metrics import METRICS, Tested, Uncertainty
 from fmri_cli.reporting.marks import marks_of
 
 FORMAT = 1
+ERROR_LOG = "error.log"
 _TEXT = ("person", "scan", "site", "label", "predicted", "model", "reason", "listed_as", "sex")
 
 
@@ -28,6 +29,7 @@ class Run:
 
     path: Path
     facts: Mapping[str, Any] = field(repr=False)  # run.json
+    _tested: dict[str, Tested] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def model(self) -> str:
@@ -40,6 +42,19 @@ class Run:
     @property
     def data(self) -> str:
         return " -> ".join(filter(None, (self.facts["data"], self.facts.get("test_data"))))
+
+    @property
+    def title(self) -> str:
+        """The data and how they were split."""
+        cv = self.config["cv"]
+        names = {
+            "kfold": f"{cv.get('folds')}-fold",
+            "site": "leave one site out",
+            "external": "external test",
+        }
+        scheme = "saved splits" if cv["splits"] else names.get(cv["name"], cv["name"])
+        repeats = f", {cv['repeats']} repeats" * (cv["repeats"] > 1 and not cv["splits"])
+        return f"{self.data}, {self.facts['people']:,} people, {scheme}{repeats}"
 
     @property
     def strict(self) -> bool:
@@ -92,6 +107,10 @@ class Run:
         return self.table("confusion")
 
     @cached_property
+    def unit_metrics(self) -> pd.DataFrame:
+        return self.table("unit_metrics")
+
+    @cached_property
     def cohort(self) -> pd.DataFrame:
         return self.table("cohort")
 
@@ -108,11 +127,37 @@ class Run:
     @cached_property
     def uncertainty(self) -> Uncertainty:
         """How this run's intervals are made, and so its paired tests."""
-        splits = [
-            Split(repeat, fold, *(tuple(rows.loc[rows["role"] == role, "person"]) for role in ROLES))
-            for (repeat, fold), rows in self.splits.groupby(["repeat", "fold"])
-        ]
-        return Uncertainty.of(splits, self.people["site"])
+        return Uncertainty.of_table(self.predictions, self.facts["people"])
+
+    def predictions_of(self, model: str) -> pd.DataFrame:
+        """The predictions of the run's model or of one of its baselines."""
+        if model == self.model:
+            return self.predictions
+        return self.baselines[self.baselines["model"] == model].drop(columns="model").reset_index(drop=True)
+
+    def tested(self, model: str) -> Tested:
+        """The same as arrays, which are made once."""
+        if model not in self._tested:
+            self._tested[model] = Tested.of(self.predictions_of(model), self.classes)
+        return self._tested[model]
+
+    def check(self) -> None:
+        """Refuse a folder whose scores, settings or predictions were cut short or edited beyond use."""
+        for model in (self.model, *self.facts["baselines"]):
+            for metric in METRICS:
+                self.score(metric, model)
+        if "seed" not in self.config:
+            raise self._damaged("config.yaml")
+        try:
+            tested = self.tested(self.model)
+            whole = min(tested.labels.min(), tested.chosen.min()) >= 0
+            whole = (
+                whole and abs(tested.measure(None, ["accuracy"]).item() - self.score("accuracy")[0]) < 1e-6
+            )
+        except (KeyError, ValueError):
+            whole = False
+        if not whole or not np.isfinite(tested.probabilities).all():
+            raise self._damaged("predictions.csv")
 
     def score(self, metric: str = "auc", model: str | None = None) -> tuple[float, float, float]:
         """The value and its 95% interval, for the run's model or one of its baselines."""
@@ -141,7 +186,9 @@ class Run:
             raise self._damaged("metrics.csv") from None
 
     def _damaged(self, name: str) -> UserError:
-        return UserError(f"{self.path / name} is missing or damaged. The run's command writes it again.")
+        return UserError(
+            f"{self.path / name} is missing or damaged. Delete it, and the run's command writes it again."
+        )
 
 
 def read_facts(folder: Path) -> dict[str, Any]:

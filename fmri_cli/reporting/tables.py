@@ -45,6 +45,13 @@ def p_value(p: float) -> str:
     return "" if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
+def typed(value: Any) -> str:
+    """A value as it is typed on the command line."""
+    if isinstance(value, list):
+        return f"[{','.join(map(typed, value))}]"
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def cells(table: pd.DataFrame) -> list[list[str]]:
     """The headings, then the rows."""
     return [[cell(value) for value in row] for row in (table.columns, *table.astype(object).to_numpy())]

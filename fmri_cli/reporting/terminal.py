@@ -1,21 +1,29 @@
 """Progress and results on the terminal: live bars and a table, or plain lines in a log."""
 
-import math
+from __future__ import annotations
+
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bars
-from rich.table import Table
+from rich.table import Column, Table
+from rich.text import Text
 
 from fmri_cli.core.progress import Advance, Progress
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.evaluation.metrics import METRICS
-from fmri_cli.reporting.results import Results
+from fmri_cli.reporting.privacy import plain_reasons
+from fmri_cli.reporting.tables import cells, estimate
+
+if TYPE_CHECKING:  # comparing runs needs no torch
+    from fmri_cli.reporting.results import Results
 
 _REFRESH_SECONDS = 0.1
 _LINE_SECONDS = 15
@@ -66,43 +74,35 @@ class Terminal(Progress):
             f"{sites} site{'s' * (sites > 1)}."
         )
         reasons = cohort.listed.loc[~cohort.listed["included"], "reason"]
-        for reason, count in (
-            reasons.str.replace(r"^(same series as) .*", r"\1 another scan", regex=True)
-            .value_counts()
-            .items()
-        ):
+        for reason, count in plain_reasons(reasons).value_counts().items():
             self.note(f"  {count} left out: {reason}")
         if dead := (cohort.scans["dead_regions"] > 0).sum():
             self.note(f"  {dead} kept with dead regions, which get zero connectivity")
 
-    def show_results(self, results: Results, folder: Path) -> None:
-        heading = f"{results.model} on {results.data_title}, per person, with 95% intervals"
-        cells = {
-            (row.metric, row.model): (_number(row.value), _interval(row.low, row.high))
-            for row in results.metrics.itertuples()
-        }
-        self.note(f"\n{heading} ({results.uncertainty.description})")
-        if results.mark:
-            self.note(f"Under a {results.mark}.")
+    def show_table(self, caption: str, table: pd.DataFrame, notes: Sequence[str] = ()) -> None:
+        head, *rows = cells(table)
+        self.note(f"\n{caption}")
         if self._console.is_terminal:
-            table = Table("", *results.fits, box=box.SIMPLE_HEAD)
-            table.columns[1].style = "bold"
-            joint = " " if self._console.width > 22 * (len(results.fits) + 1) else "\n"
-            for metric in METRICS:
-                table.add_row(metric, *(joint.join(cells[metric, model]) for model in results.fits))
-            self._console.print(table)
+            columns = (Column(Text(name), overflow="fold") for name in head)
+            shown = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+            for row in rows:
+                shown.add_row(*map(Text, row))
+            self._console.print(shown)
         else:
-            rows = [
-                [metric, *(" ".join(cells[metric, model]) for model in results.fits)] for metric in METRICS
-            ]
-            for row in [["metric", *results.fits], *rows]:
-                self.note("  ".join(cell.ljust(20) for cell in row).rstrip())
-        self.note(f"Tables and figures: {folder}")
+            widths = [max(map(len, column)) for column in zip(head, *rows, strict=True)]
+            for row in (head, *rows):
+                self.note("  ".join(map(str.ljust, row, widths)).rstrip())
+        for note in notes:
+            self.note(note)
 
-
-def _number(value: float) -> str:
-    return "undefined" if math.isnan(value) else f"{value:.3f}"
-
-
-def _interval(low: float, high: float) -> str:
-    return "" if math.isnan(low) else f"({low:.3f}-{high:.3f})"
+    def show_results(self, results: Results, folder: Path) -> None:
+        caption = f"{results.model} on {results.data_title}, per person, with 95% intervals"
+        caption += f" ({results.uncertainty.description})" + f"\nUnder a {results.mark}." * bool(results.mark)
+        found = {(r.metric, r.model): estimate(r.value, r.low, r.high) for r in results.metrics.itertuples()}
+        rows = [[metric, *(found[metric, model] for model in results.fits)] for metric in METRICS]
+        notes = []
+        if "segment" in results.levels[results.model]:
+            for row in results.unit_metrics.query("metric == 'accuracy'").itertuples():
+                notes.append(f"Accuracy per {row.level}: {estimate(row.value, row.low, row.high)}")
+        table = pd.DataFrame(rows, columns=["metric", *results.fits])
+        self.show_table(caption, table, [*notes, f"Tables and figures: {folder}"])

@@ -1,0 +1,1 @@
+"""From folders of runs to a leaderboard: `search`, `entries`, `comparison`, `output`."""
