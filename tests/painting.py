@@ -34,3 +34,12 @@ def paint(labels, series, noise=0.0, seed=0):
         inside.shape, np.float32
     )
     return values
+
+
+def painted_table(cohort, sheet="scans.csv"):
+    """A simulated cohort of eight regions as images and a sheet. Returns the keys that read them."""
+    for scan, series in zip(cohort.scans["scan"], cohort.series["simulated"], strict=True):
+        save(f"{scan}.nii", paint(blocks(), 100 + series, noise=0.5))
+    scans = cohort.scans[["person", "scan", "site", "label"]]
+    scans.assign(path=scans["scan"] + ".nii").to_csv(sheet, index=False)
+    return ["data=table", f"data.path={sheet}", f"data.atlas={save('blocks.nii', blocks())}"]
