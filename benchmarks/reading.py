@@ -71,6 +71,15 @@ def scale(bench, sizes=SIZES):
     shutil.rmtree(folder)
 
 
+def memory(bench):
+    """GNN-LSTM's windows are the largest input that any model has. Two fits run at once."""
+    if bench.full:
+        cohort = [f"data.size={10_000}", f"data.regions={REGIONS}", "data.length=150", "data.rescanned=0"]
+        overrides = ["model=gnn_lstm", *cohort, "cv.folds=2", "train.epochs=1", "baselines=[]", "cache_gb=0"]
+        run = bench.command(overrides, bench.scratch / "memory", "no-cache")
+        yield "10,000 scans, an epoch of gnn_lstm", f"{run.seconds:.0f} s, peak {run.peak_gb:.1f} GB"
+
+
 def _time_stages(overrides, folder, device):
     experiment, cache = Experiment.of(compose(overrides)), Cache(folder, 20e9, Progress())
     engine = Engine(choose_device(device), cache, Progress())
@@ -92,4 +101,4 @@ def _write_scans(folder, count):
     return listing.scans.drop(columns="reason").assign(path=lambda t: t["scan"] + ".csv")
 
 
-BENCHMARKS = {"reading.abide": abide, "reading.scale": scale}
+BENCHMARKS = {"reading.abide": abide, "reading.scale": scale, "reading.memory": memory}

@@ -16,7 +16,9 @@ pytestmark = [pytest.mark.usefixtures("no_figures"), pytest.mark.parametrize("mo
 # What makes a model's fit take a second or two. The rest are its defaults.
 SMALLER = {
     "gnn_lstm": ["features.windows.count=3", "model.hidden=8"],
+    "lstm": ["train.lr=1e-2", "train.batch_size=16"],
     "skip_vote": ["features.segments.count=3"],
+    "volume_ecc": ["features.volumes.size=6", "model.channels=[2,2]", "model.regions=12"],
 }
 WITHOUT_IMAGING = ("majority", "demographics")
 ODD = ["data.size=24", "data.regions=13", "data.length=45", "data.classes=3", "data.rescanned=0.3"]
@@ -57,6 +59,12 @@ def test_test_people_do_not_change_the_fit(model):
             for atlas, scans in cohort.series.items()
         },
     )
+
+    painted = {
+        scan: replace(cohort.images.origins[scan], series=series)
+        for scan, series in zip(cohort.scans["scan"], spoiled.series["simulated"], strict=True)
+    }
+    spoiled = replace(spoiled, images=replace(cohort.images, origins=painted))
 
     def fit(cohort):
         job = Job.of(recipe, recipe.units(cohort), split)

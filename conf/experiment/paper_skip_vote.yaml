@@ -14,9 +14,6 @@ features:
     length: null
     vote: two_round
 
-cv:
-  folds: 5
-
 train:
   epochs: 100
   patience: 10

@@ -21,7 +21,7 @@ from fmri_cli.evaluation.splits import Split
 from fmri_cli.features.inputs import GRAPHS, compute_inputs
 from fmri_cli.features.scans import ScanInputs
 from fmri_cli.models.base import Shapes
-from fmri_cli.training import cpu, cuda
+from fmri_cli.training import cpu, cuda, trial
 from fmri_cli.training.backend import Backend, can_compile, choose_precision, is_out_of_memory
 from fmri_cli.training.identity import recipe_identity
 from fmri_cli.training.job import Fit, Job
@@ -96,7 +96,7 @@ class Engine:
             inputs = compute_inputs(
                 first, recipe.inputs, recipe.features, torch.device("cpu"), self.cache, Progress()
             )
-            recipe.build(Shapes.of(len(cohort.classes), inputs.tensors))
+            trial.build(recipe, Shapes.of(len(cohort.classes), inputs.tensors))
 
     def note_uncorrected(self, recipe: Recipe) -> None:
         if recipe.correction.used_by(recipe.inputs) and (others := set(recipe.inputs) & {*GRAPHS, "series"}):

@@ -12,6 +12,7 @@ from fmri_cli.evaluation import scores
 from fmri_cli.features import fitted
 from fmri_cli.features.scans import Batch, ScanInputs, TrainingScans, person_weights, store_rows
 from fmri_cli.models.base import Estimator, History, Shapes, Stage
+from fmri_cli.training import trial
 from fmri_cli.training.backend import Backend
 from fmri_cli.training.job import Fit, Job, Labelled, Pause, Steps
 from fmri_cli.training.network import Feed, Network, predict, split_output
@@ -59,7 +60,9 @@ def build_model(job: Job, feed: Feed) -> tuple[nn.Module, Shapes]:
     shapes = Shapes.of(job.classes, feed.batch(feed.tensor(job.train.rows[:1])))
     if job.recipe.is_network:
         torch.default_generator.manual_seed(job.seed)
-    return job.recipe.build(shapes).to(feed.inputs.device), shapes
+    model = trial.build(job.recipe, shapes).to(feed.inputs.device)
+    trial.try_out(model, job, feed)
+    return model, shapes
 
 
 def _train_stages(model: nn.Module, feed: Feed, job: Job, backend: Backend) -> Steps[tuple[History, bool]]:
