@@ -48,8 +48,9 @@ class GatLayer(nn.Module):
     def forward(self, nodes: Tensor, neighbours: Neighbours) -> Tensor:
         values = self.project(nodes)
         # All heads' dot products as one matrix product, which is quicker than many short sums.
-        vectors = torch.cat([torch.block_diag(*self.own), torch.block_diag(*self.other)])
-        own, other = nn.functional.linear(values, vectors).chunk(2, dim=-1)
+        blocks = torch.eye(len(self.own), device=nodes.device).unsqueeze(-1)
+        vectors = torch.stack([self.own, self.other]).unsqueeze(1) * blocks
+        own, other = nn.functional.linear(values, vectors.view(-1, len(self.bias))).chunk(2, dim=-1)
         mixed = neighbours.attend(values.unflatten(-1, self.own.shape), own, other)
         return nn.functional.elu_(mixed.flatten(-2) + self.bias)
 

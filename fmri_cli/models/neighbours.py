@@ -22,25 +22,27 @@ SLOPE = 0.2  # of the attention scores' leaky ReLU
 
 class Matrices:
     def __init__(self, graph: Tensor) -> None:
-        self.graph = graph
+        links = (graph != 0).to(graph.dtype)
+        self._gcn_weights = gcn_normalise(graph)
+        self._mean_weights = links / links.sum(-1, keepdim=True).clamp_min(1)
+        self._apart = (links + spd.identity_like(graph) == 0).unsqueeze(1)
 
     def convolve(self, values: Tensor) -> Tensor:
         """`Â Z`, for `Z` `(B, N, d)`."""
-        return gcn_normalise(self.graph) @ values
+        return self._gcn_weights @ values
 
     def average(self, values: Tensor) -> Tensor:
         """The unweighted mean over neighbours, and zero where there are none."""
-        links = (self.graph != 0).to(self.graph.dtype)
-        return (links / links.sum(-1, keepdim=True).clamp_min(1)) @ values
+        return self._mean_weights @ values
 
     def attend(self, values: Tensor, own: Tensor, other: Tensor) -> Tensor:
         """The mean of `values` `(B, N, H, d)` over region i and its neighbours j, for each head.
 
         The weights are the softmax of `leaky_relu(own_i + other_j)`; both are `(B, N, H)`.
         """
-        apart = (self.graph + spd.identity_like(self.graph) == 0).unsqueeze(1)
         scores = functional.leaky_relu(own.mT.unsqueeze(-1) + other.mT.unsqueeze(-2), SLOPE)
-        return (scores.masked_fill(apart, -torch.inf).softmax(-1) @ values.transpose(1, 2)).transpose(1, 2)
+        weights = scores.masked_fill(self._apart, -torch.inf).softmax(-1)
+        return (weights @ values.transpose(1, 2)).transpose(1, 2)
 
 
 class Edges:
