@@ -1,9 +1,11 @@
 """Running the actions that use a finished run, and writing new scans for them."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
+from omegaconf import OmegaConf
 
 from fmri_cli.actions import explain as explain_action
 from fmri_cli.actions import predict as predict_action
@@ -14,12 +16,22 @@ HERE = ["device=cpu", "cache=cache"]
 NEW = ["data=table", "data.path=new/sheet.csv"]
 
 
+_composed = cache(compose)
+
+
+def _config(action, run, overrides):
+    """Composing takes longer than these actions, so each source is composed once."""
+    source = [key for key in overrides if key.startswith("data=")]
+    keys = OmegaConf.from_dotlist([f"run={run}", *(key for key in overrides if key not in source)])
+    return OmegaConf.merge(_composed((f"action={action}", *HERE, *source)), keys)
+
+
 def predict(run, *overrides):
-    return predict_action.run(compose(["action=predict", f"run={run}", *HERE, *overrides]))
+    return predict_action.run(_config("predict", run, overrides))
 
 
 def explain(run, *overrides):
-    return explain_action.run(compose(["action=explain", f"run={run}", *HERE, *overrides]))
+    return explain_action.run(_config("explain", run, overrides))
 
 
 def predicted(run, *overrides):
@@ -31,6 +43,7 @@ def notes(folder):
     return " ".join(json.loads(record.read_text())["notes"])
 
 
+@cache
 def simulated(*overrides):
     """A sheet of simulated scans under new ids, and their series."""
     cohort = cohort_of(*overrides)

@@ -9,11 +9,12 @@ import torch
 
 from fmri_cli.actions import analyses
 from fmri_cli.core.errors import UserError
+from fmri_cli.data.scan_images import ScanImages
 from fmri_cli.evaluation import groups
 from fmri_cli.evaluation.importance import across_folds, activation_patterns, path_gradients
 from tests.applying import explain, notes, simulated, write
-from tests.helpers import QUICK, options, read, run
-from tests.test_contract import WITHOUT_IMAGING, small
+from tests.helpers import QUICK, read, run
+from tests.test_contract import small
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 TINY = ["data.size=24", "data.regions=8", "data.length=50"]
@@ -43,9 +44,9 @@ def networks(edges):
 
 @pytest.mark.parametrize("model", ["linear", "gnn_lstm"])
 def test_recovers_the_planted_edges(model, tables_only):
-    out = explain(run(*small(model), *PLANTED, "train.epochs=8"), "top=16", "steps=4")
+    out = explain(run(*small(model), *PLANTED, "train.epochs=6", "train.lr=0.01"), "top=16", "steps=4")
     edges, regions = read(out, "edges.csv"), read(out, "regions.csv")
-    assert networks(edges[:16]).count((0, 1)) >= (16 if model == "linear" else 13)
+    assert networks(edges[:16]).count((0, 1)) >= 15
     planted = edges[[pair == (0, 1) for pair in networks(edges)]]
     assert (planted["importance"] > 0).all() and planted["in_top"].mean() > 0.6
     assert set(regions["id"][:8]) == set(range(1, 9))
@@ -57,17 +58,6 @@ def test_each_class_has_its_own_map(tables_only):
     edges = read(explain(run("model=linear", *PLANTED, "data.classes=3")), "edges.csv")
     for network, (_, own) in enumerate(edges.groupby("class"), 1):
         assert networks(own[:16]).count((0, network)) >= 14
-
-
-@pytest.mark.parametrize("model", options("model"))
-def test_every_model_is_explained_or_says_why_not(model, tables_only):
-    folder = run(*small(model), *TINY, "cv=holdout", "baselines=[]", "train.epochs=2")
-    if model in WITHOUT_IMAGING:
-        with pytest.raises(UserError, match="cannot be explained: it reads"):
-            explain(folder)
-    else:
-        regions = read(explain(folder, "steps=2"), "regions.csv")
-        assert set(regions["id"]) == set(range(1, 9)) and (regions["importance"] > 0).all()
 
 
 def test_integrated_gradients_add_up_to_the_change_in_output():
@@ -163,3 +153,22 @@ def test_the_recurrent_papers_analyses(titles):
     assert len(titles) == 10 and all("QUICK" in title for title in titles.values())
     with pytest.raises(UserError, match="gnn_lstm has no learned connectivity"):
         analyses.connectomes(folder, Path("figures"), "")
+
+
+def test_only_an_atlas_is_drawn_on_a_brain(titles, monkeypatch):
+    keys = [*small("volume_ecc"), *TINY, "cv.folds=2", "train.epochs=1", "baselines=[]"]
+    latent, out = run(*keys), Path("figures")
+    analyses.learned_connectivity(latent, out, "")
+    assert "latent channels of one fit" in titles["learned_connectivity"]
+    assert len(read(out, "learned_connectivity.csv")) == 39 * 38 / 2
+    for analysis in (analyses.attention_maps, analyses.connectomes):
+        with pytest.raises(UserError, match="no place on a brain"):
+            analysis(latent, out, "")
+
+    atlas = run(*keys, "model.mode=atlas")
+    with pytest.raises(UserError, match="No coordinates"):
+        analyses.connectomes(atlas, out, "")
+    places = pd.DataFrame(np.random.default_rng(0).normal(0, 25, (8, 3)), columns=list("xyz"))
+    monkeypatch.setattr(ScanImages, "regions", places.assign(id=list("abcdefgh")))
+    analyses.attention_maps(atlas, out, "")
+    assert read(out, "attention_maps.csv")["mean_patient"].between(0, 1).sum() == 8

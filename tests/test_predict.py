@@ -13,9 +13,9 @@ from sklearn.metrics import roc_auc_score
 from fmri_cli.core.errors import UserError
 from fmri_cli.reporting.prediction import NOTICE
 from fmri_cli.training.store import read_fit
-from tests.applying import NEW, notes, predict, predicted, simulated, write
+from tests.applying import NEW, explain, notes, predict, predicted, simulated, write
 from tests.helpers import ABIDE, QUICK, FakeAbide, options, read, run
-from tests.test_contract import small
+from tests.test_contract import WITHOUT_IMAGING, small
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 SHAPE = ["data.regions=8", "data.length=50", "data.effect=1"]
@@ -23,6 +23,17 @@ OWN = [*SHAPE, "data.size=24"]
 OTHERS = [*SHAPE, "data.size=12", "data.seed=5", "data.rescanned=0"]
 LINEAR = [*OWN, *QUICK, "model=linear"]
 HOLDOUT = ["cv=holdout", "cv.test=0.3", "cv.validation=0.25", "baselines=[]", "train.epochs=2"]
+
+
+@pytest.fixture(scope="module")
+def _shared(tmp_path_factory):
+    return tmp_path_factory.mktemp("predict") / "run"
+
+
+@pytest.fixture
+def folder(_shared, no_figures):
+    """One run of `linear` for the tests that leave it as it is."""
+    return _shared if _shared.exists() else run(*LINEAR, f"out={_shared}")
 
 
 def assert_as_in_the_run(folder, found):
@@ -35,14 +46,22 @@ def assert_as_in_the_run(folder, found):
 
 
 @pytest.mark.parametrize("model", options("model"))
-def test_every_model_is_restored_from_a_moved_folder(model, device):
-    data = [*OWN, "data.classes=3"]
+def test_every_model_is_restored_from_a_moved_folder_and_explained(model, device, monkeypatch):
+    data = [*OWN, "data.classes=3", "data.sites=1"]
     folder = run(*small(model), *data, *HOLDOUT, "train.precision=fp32", f"device={device}")
     found = predicted(folder.rename("moved"), *data)
     assert_as_in_the_run("moved", found)
     trained = found.drop(read("moved", "predictions.csv")["person"])
     assert trained["predicted"].isna().all()
     assert set(trained["note"]) == {"every fit was trained on this person"}
+
+    monkeypatch.setattr("fmri_cli.reporting.explanation_figures.write_figures", lambda *_: None)
+    if model in (*WITHOUT_IMAGING, "volume_ecc"):
+        with pytest.raises(UserError, match="cannot be explained: it reads"):
+            explain("moved")
+    else:
+        regions = read(explain("moved", "steps=2"), "regions.csv")
+        assert set(regions["id"]) == set(range(1, 9)) and (regions["importance"] > 0).all()
 
 
 @pytest.mark.parametrize(
@@ -59,6 +78,19 @@ def test_every_model_is_restored_from_a_moved_folder(model, device):
 )
 def test_fitted_transforms_and_votes_are_restored(keys):
     folder = run(*LINEAR, *keys)
+    assert_as_in_the_run(folder, predicted(folder, *OWN))
+
+
+def test_each_fold_of_a_tuned_run_has_its_own_recipe():
+    keys = ["data.effect=0.2", "cv.folds=4", "tune.connectivity=[pearson,partial,covariance]"]
+    folder = run(*LINEAR, *keys)
+    recipes = [read_fit(path)[1]["recipe"] for path in folder.glob("fits/linear/repeat*.json")]
+    assert len({recipe["features"]["connectivity"] for recipe in recipes}) > 1
+    assert_as_in_the_run(folder, predicted(folder, *OWN, keys[0]))
+
+
+def test_a_scikit_learn_model_is_restored():
+    folder = run(*OWN, *QUICK, "model=majority", "model._target_=sklearn.linear_model.LogisticRegression")
     assert_as_in_the_run(folder, predicted(folder, *OWN))
 
 
@@ -81,8 +113,7 @@ def test_new_people_get_the_mean_of_all_fits_and_metrics_beside_the_baselines(ca
     assert NOTICE in capsys.readouterr().out
 
 
-def test_a_trained_person_is_known_by_id_or_by_series():
-    folder = run(*LINEAR)
+def test_a_trained_person_is_known_by_id_or_by_series(folder):
     sheet, series = simulated(*OWN)
     write(sheet, [(100 + 3 * scan).round(4) for scan in series])  # as another program would save them
     assert_as_in_the_run(folder, predicted(folder, *NEW, "shared_ids=false").rename(lambda p: "sim" + p[3:]))
@@ -102,8 +133,7 @@ def test_relatives_of_trained_people_are_kept_apart_too():
     assert list(predicted(folder, *NEW)["fits"]) == [1, 3]
 
 
-def test_one_unlabelled_file_either_way_round():
-    folder = run(*LINEAR)
+def test_one_unlabelled_file_either_way_round(folder):
     sheet, series = simulated(*OTHERS)
     write(sheet, series)
     expected = predicted(folder, *NEW)["p_patient"].iloc[0]
@@ -115,20 +145,19 @@ def test_one_unlabelled_file_either_way_round():
         assert not (out / "metrics.csv").exists()
 
 
-def test_labels_in_other_words():
-    folder = run(*LINEAR)
+def test_labels_in_other_words(folder):
     sheet, series = simulated(*OTHERS)
     write(sheet.replace({"label": {"control": "A", "patient": "B"}}), series)
     out = predict(folder, *NEW)
     assert "labelled A, B are in no metric" in notes(out) and not (out / "metrics.csv").exists()
-    assert list(predicted(folder, *NEW, "labels={a:control,b:Patient}")["label"]) == list(sheet["label"])
+    assert list(predicted(folder, *NEW, "labels={a: control, b: Patient}")["label"]) == list(sheet["label"])
     with pytest.raises(UserError, match="labels names autism"):
-        predict(folder, *NEW, "labels={b:autism}")
+        predict(folder, *NEW, "labels={b: autism}")
 
 
 def test_covariates_do_not_depend_on_who_else_is_predicted():
     sheet, series = simulated(*OWN, "data.rescanned=0")
-    sheet["scanner"] = np.resize(["Trio", "Prisma", "750"], 24)
+    sheet = sheet.assign(scanner=np.resize(["Trio", "Prisma", "750"], 24))
     write(sheet, series, "own")
     keys = ["harmonize=combat", "confounds=[scanner,age]"]
     folder = run("model=linear", *QUICK, "data=table", "data.path=own/sheet.csv", *keys)
@@ -209,8 +238,7 @@ def test_another_atlas_is_refused():
         predict(folder)
 
 
-def test_a_run_that_cannot_be_used_says_why():
-    folder = run(*LINEAR)
+def test_a_run_that_cannot_be_used_says_why(folder):
 
     def edit(name, **values):
         return lambda at: (at / name).write_text(json.dumps(json.loads((at / name).read_text()) | values))
@@ -231,8 +259,7 @@ def test_a_run_that_cannot_be_used_says_why():
             predict("copy", *OWN)
 
 
-def test_nothing_else_is_overwritten():
-    folder = run(*LINEAR)
+def test_nothing_else_is_overwritten(folder):
     Path("mine").mkdir()
     Path("mine/predictions.csv").write_text("mine")
     assert predict(folder, *OWN, "out=first") == predict(folder, *OWN, "out=first")
