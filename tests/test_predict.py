@@ -67,6 +67,7 @@ def test_every_model_is_restored_from_a_moved_folder_and_explained(model, device
 @pytest.mark.parametrize(
     "keys",
     [
+        ["model=multiview", "harmonize=combat", "confounds=[age]"],
         ["connectivity=tangent", "features.segments.count=3", "features.segments.vote=majority"],
         [
             "harmonize=combat",

@@ -9,7 +9,7 @@ from fmri_cli.core.settings import Settings
 from fmri_cli.features import covariates
 from fmri_cli.features.scans import Batch
 
-CORRECTED = ("connectivity", "edges")  # the inputs that a correction reaches
+CORRECTED = ("connectivity", "edges", "slow", "asymmetry")  # the inputs that a correction reaches
 
 
 class Harmonize(Settings):

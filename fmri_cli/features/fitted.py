@@ -11,7 +11,7 @@ from torch import Tensor
 from fmri_cli.features import combat, confounds, covariates, tangent
 from fmri_cli.features.connectivity import upper_triangle
 from fmri_cli.features.correction import CORRECTED, Correction
-from fmri_cli.features.inputs import Features
+from fmri_cli.features.inputs import MATRICES, Features
 from fmri_cli.features.scans import Batch, ScanInputs, TrainingScans
 
 
@@ -34,15 +34,16 @@ class Transform:
 
 def transforms_for(names: Sequence[str], features: Features, correction: Correction) -> Iterator[Transform]:
     """The transforms that a model with these inputs needs, in order."""
-    windowed = features.windows is not None
     for name in names:
+        matrix = name in MATRICES  # views have their own kind of connectivity, and their own scaling
+        windowed = matrix and features.windows is not None
         if name == "demographics":
             yield Transform(
                 "encode", name, partial(covariates.fit, name=name), _encode, columns=covariates.DEMOGRAPHICS
             )
         if name not in CORRECTED:
             continue
-        if features.kind.fitted:
+        if matrix and features.kind.fitted:
             yield _tangent(name)
         if correction.harmonize.method == "combat":
             fit, apply = partial(combat.fit, name=name, windowed=windowed), combat.harmonise
@@ -64,7 +65,7 @@ def transforms_for(names: Sequence[str], features: Features, correction: Correct
                 ("confounds",),
                 columns=correction.confounds,
             )
-        if features.standardise:
+        if matrix and features.standardise:
             yield _standardise(name, windowed=windowed)
 
 
