@@ -26,10 +26,8 @@ def linear(bench):
             f"sweep{number}-cache",
         )
         runs = pd.read_csv(record / "jobs.csv")["folder"].nunique()
-        yield (
-            name,
-            f"{runs} runs in {sweep.seconds:.1f} s: {sweep.seconds / one.seconds:.1f}x one run; {sweep.peak_gb:.1f} GB",
-        )
+        ratio = sweep.seconds / one.seconds
+        yield name, f"{runs} runs in {sweep.seconds:.1f} s: {ratio:.1f}x one run; {sweep.peak_gb:.1f} GB"
 
 
 BENCHMARKS = {"sweep.linear": linear}

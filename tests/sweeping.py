@@ -1,7 +1,10 @@
 """What the tests of sweeps share."""
 
+import logging
+import os
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -28,10 +31,10 @@ def main(*arguments):
         print(message, file=sys.stderr)
         raise SystemExit(status)
 
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, mock.patch.dict(os.environ):
         patch.setattr(sys, "argv", ["fmri-run", "device=cpu", "cache=cache", *arguments])
         patch.setattr(cli, "_exit", leave)
-        patch.setattr("os.environ", dict(cli.os.environ))
+        patch.setattr(logging.root, "handlers", [])  # Hydra adds its own
         try:
             cli.main()
         except SystemExit as end:
