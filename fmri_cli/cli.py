@@ -16,7 +16,9 @@ from omegaconf import DictConfig
 
 from fmri_cli.commands import as_list, flags_of, overrides_of, with_first_options
 from fmri_cli.config import CONF, VERSION_BASE
+from fmri_cli.core.errors import UserError
 from fmri_cli.messages import EXPLAINED, RESUME, explain
+from fmri_cli.own_configs import fault_in_command
 from fmri_cli.own_folders import use_own_folders
 
 _typed: list[str] = []  # the command's arguments
@@ -52,8 +54,8 @@ def main() -> None:
         _dispatch()
     except KeyboardInterrupt:
         _exit(130, f"Interrupted. {RESUME}")
-    except EXPLAINED as error:
-        _fail(error)
+    except Exception as error:
+        _fail(UserError(fault) if (fault := fault_in_command(_typed)) else error)
 
 
 def tidy(arguments: list[str]) -> list[str]:
