@@ -2,14 +2,12 @@
 
 import errno
 import re
-import traceback
 
 from hydra.errors import HydraException
 from omegaconf.errors import OmegaConfBaseException
 
 from fmri_cli.core.errors import UserError
 
-ERROR_LOG = "error.log"  # in the folder of a run that failed
 RESUME = "Finished fits are kept, and the same command carries on from them."
 EXPLAINED = (UserError, OSError, MemoryError, HydraException, OmegaConfBaseException)
 _EXTRAS = {"joblib": "joblib", "submitit": "slurm", "optuna": "optuna"}
@@ -36,8 +34,3 @@ def explain(error: BaseException) -> str:
     if option := re.search(r"Could not find '(.*)/(.*?)'\s+Available options in .*\n((?:\t.*\n)+)", text):
         return f"There is no {option[1]}={option[2]}. Choose from {', '.join(option[3].split())}."
     return text.partition("\nConfig search path")[0].partition("\n    full_key")[0].strip()
-
-
-def describe_failure(error: BaseException, command: str = "") -> str:
-    """A log: the cause on the first line, the command on the second, and then the traceback."""
-    return "\n".join([" ".join(explain(error).split()), command, "".join(traceback.format_exception(error))])

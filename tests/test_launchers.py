@@ -1,11 +1,14 @@
 """Sweeps through joblib and submitit. `make test-slurm` runs one through a real Slurm."""
 
 import os
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import torch
+from hydra.core.utils import run_job
+from joblib.externals.loky import get_reusable_executor
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from fmri_cli.core.parallel import cores
@@ -32,12 +35,15 @@ def test_workers_give_the_same_result_and_finished_jobs_are_not_launched(launche
     Path("my/model/mine.yaml").write_text((ROOT / "conf/model/linear.yaml").read_text())
     sweep = ["-m", *LINEAR[:3], *LINEAR[4:], "model=mine", "-cd", "my", "model.penalties=[1],[-1]", *launcher]
     assert main(*sweep) == 1
+    get_reusable_executor(reuse=True).shutdown()  # its threads would keep later tests from forking
     assert list(jobs()["status"]) == ["finished", "failed"]
     folder = Path(jobs()["folder"][0])
     assert (folder / "roc.png").stat().st_size  # so another process made it
     assert read(folder, "predictions.csv").equals(
         read(run(*LINEAR, "model.penalties=[1]", "out=here"), "predictions.csv")
     )
+    assert (last_sweep() / "comparison.png").exists()
+    monkeypatch.setattr("fmri_cli.reporting.comparing.page.write_figure_and_page", lambda *_: None)
     monkeypatch.setattr(launching.Launching, "_launch", None)
     assert main(*sweep) == 1
     assert list(jobs()["status"]) == ["finished", "failed"]
@@ -54,27 +60,22 @@ def test_a_killed_worker_fails_its_job_and_the_others_go_on(monkeypatch):
     monkeypatch.setattr(launching.Launching, "_launch", launch)
     assert main("-m", *LINEAR, "cv.seed=0,1,2", "hydra/launcher=gpus", "out=runs") == 1
     assert launched == [[0, 1, 2], [1, 2], [2]]
-    assert all(
-        log.read_text().startswith("Its process ended early") for log in Path("runs").glob("*/error.log")
-    )
-    assert len(list(Path("runs").iterdir())) == 3
+    notices = [path.read_text() for path in Path("runs").glob("*.failed.json")]
+    assert ["Its process ended early" in notice for notice in notices] == [True] * 3
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_the_slurm_preset_fails_without_a_gpu(monkeypatch):
     def launch(self, overrides, first):
         """What a node does with each job."""
-        from hydra.core.utils import run_job
-
         asked.update(self.params)
         for own in overrides:
             config = self.hydra_context.config_loader.load_sweep_config(self.config, list(own))
             run_job(self.task_function, config, "hydra.sweep.dir", None, self.hydra_context)
 
     asked = {}
-    monkeypatch.setattr(
-        "hydra_plugins.hydra_submitit_launcher.submitit_launcher.BaseSubmititLauncher.launch", launch
-    )
+    plugin = import_module("hydra_plugins.hydra_submitit_launcher.submitit_launcher")
+    monkeypatch.setattr(plugin.BaseSubmititLauncher, "launch", launch)
     monkeypatch.setattr(worker, "_sessions", [])
     monkeypatch.setattr(torch, "set_num_threads", id)
     sweep = ["-m", *LINEAR, "device=auto", "hydra/launcher=slurm", "hydra.launcher.account=lab"]

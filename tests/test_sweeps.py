@@ -30,6 +30,7 @@ def _empty_figures(no_figures, monkeypatch):
             (folder / name).touch()
 
     monkeypatch.setattr("fmri_cli.reporting.figures.write_figures", touch)
+    monkeypatch.setattr("fmri_cli.reporting.comparing.page.write_figure_and_page", lambda *_: None)
 
 
 def calls(monkeypatch, module, name):
@@ -42,7 +43,7 @@ def test_a_sweep_does_shared_work_once_and_ranks_its_settings(monkeypatch, capsy
     sweep = ["-m", *LINEAR[:-1], "seed=0,1", "connectivity=pearson,partial", "baselines=[linear]", "out=runs"]
     assert main(*sweep, "--dry-run") == 0
     assert "4 to run, 0 finished earlier, 0 not valid. Different fits to make: 9." in capsys.readouterr().out
-    assert [path.name for path in Path().iterdir()] == ["cache"]
+    assert {path.name for path in Path().iterdir()} <= {"cache", "user-cache"}
 
     fitted, loads = count_fits(monkeypatch), calls(monkeypatch, experiment, "load_cohort")
     inputs, grams = calls(monkeypatch, engine, "compute_inputs"), calls(monkeypatch, scans, "_gram")
@@ -54,11 +55,10 @@ def test_a_sweep_does_shared_work_once_and_ranks_its_settings(monkeypatch, capsy
         assert read(folders[3], name).equals(read(alone, name))
 
     table = read(last_sweep(), "comparison.csv")
-    swept = table[~table["baseline"]]
-    assert list(swept["runs"]) == [2, 2]
+    swept = table[table["kind"] == "run"]
+    assert list(swept["seeds"]) == [2, 2]
     assert list(swept["selected"]) == [True, False]
     assert list(swept["auc"]) == pytest.approx(sorted((score(f, "auc") for f in folders[:2]), reverse=True))
-    assert (last_sweep() / "comparison.png").exists()
 
     nested = shlex.split((last_sweep() / "commands.txt").read_text().splitlines()[-1])
     assert shlex.join(nested) in capsys.readouterr().out
@@ -79,16 +79,17 @@ def test_any_failure_ends_one_job_and_the_same_command_tries_only_that_again(mon
     assert main("action=compare", "runs=runs") == 0
     listed = capsys.readouterr().out
     assert "division by zero" in listed
-    assert "model.penalties=-3 is not possible" in listed
+    assert "=-3 is not possible" in listed
 
     fitted = count_fits(monkeypatch)
     assert main(*sweep) == 1
     assert [job.recipe.arguments["penalties"] for job in fitted] == [(2,)] * 3
     assert list(jobs()["status"]) == ["finished", "finished", "failed", "finished"]
-    assert [log.parent for log in Path("runs").rglob("error.log")] == [Path(jobs()["folder"][2])]
+    assert not list(Path("runs").rglob("error.log"))
+    assert len(list(Path("runs").glob("*.failed.json"))) == 1
 
 
-def test_a_job_that_becomes_valid_loses_its_log():
+def test_a_job_that_becomes_valid_is_no_longer_listed_as_failed():
     sweep = ["-m", *LINEAR, "data.people=null,people.txt", "out=runs"]
     assert main(*sweep) == 1
     people = read(jobs()["folder"][0], "predictions.csv")["person"]

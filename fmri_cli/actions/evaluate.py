@@ -17,15 +17,13 @@ from fmri_cli.actions.experiment import Experiment
 from fmri_cli.actions.sections import own_settings
 from fmri_cli.actions.session import Session
 from fmri_cli.core.errors import UserError
-from fmri_cli.core.files import write_bytes
 from fmri_cli.core.hashing import digest
 from fmri_cli.core.settings import Settings
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.data.external import EXTERNAL
 from fmri_cli.evaluation.protocol import Plan
 from fmri_cli.evaluation.tuning import Tuner
-from fmri_cli.messages import ERROR_LOG, describe_failure
-from fmri_cli.reporting.folder import FILES, RunFolder
+from fmri_cli.reporting.folder import RunFolder
 from fmri_cli.reporting.results import Results
 from fmri_cli.reporting.terminal import Terminal
 from fmri_cli.reporting.tuned import TunedResults
@@ -115,11 +113,6 @@ class Run:
         }
         return missing | tuner.missing(self.folder.fits(experiment.model.name)) if tuner else missing
 
-    def is_reported(self) -> bool:
-        path = self.folder.path
-        whole = self.folder.record().get("finished") and all((path / name).exists() for name in FILES)
-        return bool(whole) and (path / "config.yaml").read_bytes() == self.experiment.yaml.encode()
-
     def first_orders(self) -> list[Order]:
         """The model's fits that wait for no other. Make them only while the folder is `begun`."""
         model, plan = self.experiment.model, self.plan
@@ -155,8 +148,8 @@ class Run:
 
     def report(self, results: Results, facts: dict[str, Any], *, figures: bool = True) -> None:
         """Write the tables and figures. It needs no GPU, and little of the session."""
-        with self._claimed():
-            self.folder.finish(results, self.experiment.yaml, facts)
+        with self.folder.claim(self.session.progress):
+            self.folder.finish(results, self.experiment.yaml, facts, figures)
 
     def introduce(self) -> None:
         if isinstance(terminal := self.session.progress, Terminal):
@@ -177,7 +170,7 @@ class Run:
         recipes = (experiment.model, *experiment.baselines)
         results = Results(cohort, experiment.protocol, self.plan, recipes, {}, experiment.title(cohort))
         facts = _facts(experiment, results, self.engine)
-        with self._claimed():
+        with self.folder.claim(self.session.progress):
             self.folder.begin(results, experiment.yaml, facts)
             if not (self.folder.record().get("finished") and _has_seen(self.folder.path)):
                 save_seen(self.folder.path, cohort, experiment.scheme.group)
@@ -185,19 +178,6 @@ class Run:
                 yield results, facts
             finally:
                 self.engine.cache.trim()
-
-    @contextmanager
-    def _claimed(self) -> Iterator[None]:
-        """A failure is left in the folder, where `action=compare` finds it, until the next try."""
-        log = self.folder.path / ERROR_LOG
-        with self.folder.claim(self.session.progress):
-            log.unlink(missing_ok=True)
-            try:
-                yield
-            except Exception as error:
-                with suppress(OSError):
-                    write_bytes(log, describe_failure(error).encode(errors="backslashreplace"))
-                raise
 
     def _orders(self, recipe: Recipe, plan: Plan) -> list[Order]:
         return self.engine.orders(recipe, plan.cohort, plan.splits, self.folder.fits(recipe.name))

@@ -115,7 +115,8 @@ class RunFolder:
         self._write_record({**facts, "finished": True, "report": stamp})
 
     def _has(self, files: tuple[str, ...]) -> bool:
-        return all((self.path / name).exists() for name in files)
+        tuning = ["tuning.csv"] * bool(self.record().get("tuned"))
+        return all((self.path / name).exists() for name in (*files, *tuning))
 
     def _record_failure(self, error: Exception) -> None:
         """A run that was finished before stays so."""

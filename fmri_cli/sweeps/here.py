@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 
 from hydra.core.utils import run_job
 from hydra.types import HydraContext
@@ -20,6 +21,7 @@ from fmri_cli.sweeps.worker import other_action
 
 # Enough that few fits end alone on the device, and few enough that results keep arriving.
 _FITS_IN_ONE_QUEUE = 80
+_DRAWING = ("fmri_cli.reporting.figures", "fmri_cli.reporting.report", "matplotlib.backends.backend_pdf")
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ class Here:
             run.introduce()
             results, facts = run.fit()
             run.show(results)
-            import fmri_cli.reporting.figures  # noqa: F401  (once here, not in every fork)
+            for module in _DRAWING:  # once here, and not in every fork
+                import_module(module)
 
             def report() -> None:
                 with self.record.attempt(job.overrides, run.folder.path):

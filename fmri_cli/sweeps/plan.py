@@ -49,7 +49,14 @@ class Planner:
             )
             inputs = run.engine.inputs_key(run.experiment.model, run.plan.cohort)
             return Job(
-                number, overrides, parent, config, run, missing, not missing and run.is_reported(), inputs
+                number,
+                overrides,
+                parent,
+                config,
+                run,
+                missing,
+                not missing and run.folder.is_finished(run.experiment.yaml),
+                inputs,
             )
         except Exception as error:
             return Job(number, overrides, parent, error=error)

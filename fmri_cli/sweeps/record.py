@@ -1,8 +1,10 @@
 """A sweep's own folder: how each job ended. Workers and the supervisor share nothing else."""
 
 import json
+import os
 import shlex
 import sys
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -11,7 +13,8 @@ from typing import Literal
 
 from fmri_cli.core.files import write_bytes, write_json
 from fmri_cli.core.hashing import digest
-from fmri_cli.messages import ERROR_LOG, describe_failure, explain
+from fmri_cli.messages import explain
+from fmri_cli.reporting.runs import ERROR_LOG
 
 Overrides = tuple[str, ...]
 
@@ -26,6 +29,11 @@ class Outcome:
 def job_name(overrides: Sequence[str]) -> str:
     """The same in every sweep that has this job."""
     return digest(sorted(overrides))[:10]
+
+
+def notice_of(overrides: Overrides, parent: Path) -> Path:
+    """Where a failure is noted if no run's folder records it."""
+    return parent / f"{job_name(overrides)}.failed.json"
 
 
 @dataclass(frozen=True)
@@ -51,23 +59,22 @@ class Record:
         self.write(overrides, Outcome("finished", str(folder) if folder else None))
 
     def fail(self, overrides: Overrides, error: BaseException) -> None:
-        log = describe_failure(error, shlex.join(["fmri-run", *overrides]))
+        log = "\n".join(
+            [explain(error), shlex.join(overrides), "", "".join(traceback.format_exception(error))]
+        )
         write_bytes(self.log(overrides), log.encode(errors="backslashreplace"))
         self.write(overrides, Outcome("failed", self.read(overrides).folder, explain(error)))
 
     def publish(self, overrides: Overrides, parent: Path) -> None:
-        """Leave a failure's log among the runs, where `action=compare` looks, until a later try succeeds."""
-        outcome, stand_in = self.read(overrides), parent / f"failed-{job_name(overrides)}"
-        place = (
-            Path(outcome.folder) if outcome.folder and Path(outcome.folder, "run.json").exists() else stand_in
-        )
-        with suppress(OSError):
-            (stand_in / ERROR_LOG).unlink()
-            stand_in.rmdir()
-        if outcome.status == "failed":
-            with suppress(OSError):  # that may be why it failed
-                write_bytes(place / ERROR_LOG, self.log(overrides).read_bytes())
-                self.write(overrides, Outcome("failed", str(place), outcome.error))
+        """Note a failure among the runs, where `action=compare` looks, until a later try succeeds."""
+        outcome, notice = self.read(overrides), notice_of(overrides, parent)
+        with suppress(OSError):  # that `parent` cannot be written may be why the job failed
+            notice.unlink(missing_ok=True)
+            if outcome.status == "failed" and not (
+                outcome.folder and Path(outcome.folder, ERROR_LOG).exists()
+            ):
+                log = os.path.relpath(self.log(overrides), parent)
+                write_json(notice, {"overrides": overrides, "error": outcome.error, "log": log})
 
     @contextmanager
     def attempt(self, overrides: Overrides, folder: Path | None = None) -> Iterator[None]:

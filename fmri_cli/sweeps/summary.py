@@ -3,14 +3,16 @@
 import shlex
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import pandas as pd
 
+from fmri_cli.actions.compare import compare_folders
 from fmri_cli.commands import tuning_command
 from fmri_cli.core.files import write_bytes, write_csv
 from fmri_cli.core.progress import Progress
 from fmri_cli.sweeps.plan import Job
-from fmri_cli.sweeps.record import Record
+from fmri_cli.sweeps.record import Outcome, Record, notice_of
 
 
 def summarise(
@@ -28,13 +30,13 @@ def summarise(
     ]
     write_csv(record.folder / "jobs.csv", pd.DataFrame(rows))
     commands = [shlex.join(["fmri-run", *arguments])]
-    ranked = [o for job, o in zip(jobs, outcomes, strict=True) if o.folder and (job.run or job.error)]
-    if finished := {outcome.folder for outcome in ranked if outcome.status == "finished"}:
-        progress.note("")
-        pass  # COMPARE
+    evaluated = [(job, outcome) for job, outcome in zip(jobs, outcomes, strict=True) if job.run or job.error]
+    if finished := {outcome.folder for _, outcome in evaluated if outcome.status == "finished"}:
+        places = [_place(job, outcome) for job, outcome in evaluated]
+        compare_folders([place for place in places if place.exists()], record.folder)
     if len(finished) > 1 and (nested := tuning_command(arguments, configured)):
         progress.note(
-            f"To choose these settings inside each training fold, and get an unbiased score:\n  {nested}"
+            f"\nTo choose these settings inside each training fold, and get an unbiased score:\n  {nested}"
         )
         commands += ["# The same settings, chosen inside each training fold:", nested]
     write_bytes(record.folder / "commands.txt", "".join(f"{line}\n" for line in commands).encode())
@@ -45,3 +47,8 @@ def summarise(
             file=sys.stderr,
         )
     return int(bool(failed))
+
+
+def _place(job: Job, outcome: Outcome) -> Path:
+    notice = notice_of(job.overrides, job.parent)
+    return Path(outcome.folder) if outcome.folder and not notice.exists() else notice

@@ -45,7 +45,7 @@ def test_an_array_runs_and_only_unfinished_jobs_are_submitted_again():
 def test_a_job_that_finds_no_gpu_fails():
     assert command(*SLURM, *LINEAR, "device=auto", "out=runs")[0] == 1
     assert "TresPerNode=gres:gpu:1" in slurm("scontrol", "show", "job")
-    assert "This job asked for a GPU" in next(Path("runs").glob("*/error.log")).read_text()
+    assert "This job asked for a GPU" in next(Path("runs").glob("*.failed.json")).read_text()
 
 
 def test_a_refused_submission_is_explained():
