@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import nibabel
 import numpy as np
@@ -30,6 +31,7 @@ PAPER = [
 ]
 # The frozen encoder takes no part in the graph stage's steps, on either side.
 SMALL_ENCODER = ["features.volumes.size=4", "model.channels=[2]", "model.pretrain_epochs=1"]
+SMALL_CUBES = "features.volumes.size=8"  # an eighth of the default's work
 VOXEL_STEP = 3  # every third voxel of the 3 mm atlas, so that the painted scans take 2 GB and not 200
 NOISE = 1.0  # in each voxel, as large as its region's signal
 
@@ -112,20 +114,24 @@ def paint(cohort, root, folder):
     return keys
 
 
-def painted(bench):
+def painted(bench, mode="latent"):
     """A check of the code, and no result about autism: the images hold only what the series do."""
     if not bench.full:
         return
     experiment, cohort, _, _ = bench.load(["model=linear", *DEFAULT_COHORT])
     keys = paint(cohort, experiment.source.root, (bench.folder / "painted-scans").absolute())
-    for title, model in (
-        ("linear, on their region series", ["model=linear"]),
-        ("volume_ecc", ["model=volume_ecc"]),
-        ("volume_ecc, atlas mode", ["model=volume_ecc", "model.mode=atlas"]),
+    for name, title, model in (
+        (mode, f"volume_ecc, {mode} mode", ["model=volume_ecc", f"model.mode={mode}", SMALL_CUBES]),
+        ("linear", "linear, on the same scans' region series", ["model=linear"]),
     ):
-        out = bench.folder / f"painted-{model[-1].partition('=')[2]}"
-        run = bench.command([*keys, *model, "cv.folds=5", "baselines=[]"], out, "painted-cache")
-        yield f"5 folds, {title}", f"AUC {run.score()}, accuracy {run.score('accuracy')}, {run.seconds:.0f} s"
+        run = bench.command(
+            [*keys, *model, "baselines=[]"], bench.folder / f"painted-{name}", "painted-cache"
+        )
+        yield title, f"AUC {run.score()}, accuracy {run.score('accuracy')}, {run.seconds:.0f} s"
 
 
-BENCHMARKS = {"volume_ecc.step": step, "volume_ecc.painted": painted}
+BENCHMARKS = {
+    "volume_ecc.step": step,
+    "volume_ecc.latent": painted,
+    "volume_ecc.atlas": partial(painted, mode="atlas"),
+}
