@@ -143,7 +143,7 @@ class _Scorer:
 
     def score(self, folds: Sequence[Fold], met: Sequence[set[str]]) -> tuple[pd.DataFrame, dict[str, str]]:
         """Each fit's probabilities for the people it has not `met`, and remarks by scan."""
-        tables, remarks = [], {}
+        tables, remarks = [], dict[str, str]()
         # Scans of one length have inputs of one shape, and are too short for the recipe all or none.
         alike = self.cohort.scans.groupby(list(self.cohort.scans.filter(["frames", "tr"])), dropna=False)
         with self.progress.task(f"Applying {folds[0].saved.recipe.name}", len(self.cohort.scans)) as advance:

@@ -81,4 +81,4 @@ def alignment(states: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The rotation and scaling `(d, d)` that brings centred `states` `(..., d)` closest to `target`."""
     ours, theirs = (values.reshape(-1, values.shape[-1]) for values in (states, target))
     left, _, right = np.linalg.svd(ours.T @ theirs)
-    return left @ right * (np.linalg.norm(theirs) / max(np.linalg.norm(ours), 1e-30))
+    return left @ right * (np.linalg.norm(theirs) / np.linalg.norm(ours).clip(1e-30))

@@ -1,12 +1,13 @@
 """The figures of an explanation, as PNG and PDF."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import matplotlib
 import numpy as np
 import pandas as pd
+from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 
 from fmri_cli.reporting import region_plots as plots
@@ -47,7 +48,7 @@ def _figures(finding: Finding, explanation: Explanation, title: str) -> Iterator
         rows = len(columns) + (edges is not None)
         figure = Figure((7, 0.6 + 2.7 * rows), layout="constrained")
         panels = figure.subplots(rows, squeeze=False)[:, 0]
-        brains = []
+        brains: list[tuple[Callable[..., None], np.ndarray, ScalarMappable, str]] = []
         if edges is not None:
             brains.append((plots.draw_brain_edges, top, plots.signed_colours(top), label))
         for name in columns:

@@ -53,7 +53,7 @@ class GroupFigures:
         groups = self.compare(edges)
         means, gaps = ({t: plots.strongest(v, count) for t, v in p.items()} for p in self._panels(groups))
         # The same regions in the same places, or the classes could not be compared by eye.
-        draw = partial(plots.draw_chords, around=sum(map(np.abs, means.values())))
+        draw = partial(plots.draw_chords, around=np.abs(list(means.values())).sum(axis=0))
         return [
             *self._grid("", f"The {count} strongest correlations", [means], draw, "Correlation", (5.6, 5.6)),
             *self._grid(

@@ -51,7 +51,7 @@ class Prediction:
         """The baselines are scored on the model's people, or not at all. Empty without labels."""
         tables, uncertainty = [], metrics.Uncertainty("person", 0)
         for name in (name for name, (rows, _) in self.scored.items() if len(rows) and len(self.labelled)):
-            table = self.labelled[["person", "label"]].join(self._pooled(name, "person"), on="person")
+            table = self.labelled[["person", "site", "label"]].join(self._pooled(name, "person"), on="person")
             if table["predicted"].notna().all():
                 found = metrics.summarise(table.assign(repeat=0, fold=0), self.cohort.classes, uncertainty)
                 tables.append(found.assign(model=name, people=len(table))[["model", *found, "people"]])

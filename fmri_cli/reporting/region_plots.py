@@ -84,8 +84,8 @@ def draw_matrix(axes: Axes, edges: np.ndarray, regions: pd.DataFrame, colours: S
         for border in sizes.cumsum()[:-1] - 0.5:
             axes.axhline(border, color="black", linewidth=0.4)
             axes.axvline(border, color="black", linewidth=0.4)
-    matrix = square(edges, count)[np.ix_(order, order)]
-    axes.imshow(matrix, cmap=colours.cmap, norm=colours.norm, interpolation="nearest")
+    matrix, (low, high) = square(edges, count)[np.ix_(order, order)], colours.get_clim()
+    axes.imshow(matrix, cmap=colours.cmap, vmin=low, vmax=high, interpolation="nearest")
     axes.set_xticks(ticks, labels, rotation=90, fontsize=6)
     axes.set_yticks(ticks, labels, fontsize=6)
     axes.spines[:].set_visible(True)
@@ -121,12 +121,12 @@ def draw_chords(
         curve = Path([a, (a + b) * 0.3 * (1 + a @ b) / 2, b], [Path.MOVETO, Path.CURVE3, Path.CURVE3])
         width = 0.4 + 1.8 * abs(edges[edge]) / np.abs(edges).max()
         axes.add_patch(PathPatch(curve, fill=False, color=colours.to_rgba(edges[edge]), linewidth=width))
-    axes.scatter(*points[shown].T, s=10, color="#444444", zorder=3)
+    axes.scatter(points[shown, 0], points[shown, 1], s=10, color="#444444", zorder=3)
     for region, angle in zip(shown, np.degrees(angles), strict=True):
         left = points[region, 0] < 0
-        axes.text(
-            *points[region] * 1.04,
+        axes.annotate(
             names[region],
+            tuple(points[region] * 1.04),
             rotation=angle + 180 * left,
             rotation_mode="anchor",
             ha="right" if left else "left",

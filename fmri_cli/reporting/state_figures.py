@@ -103,7 +103,7 @@ def _cells(
 ) -> None:
     states = round(len(values) ** 0.5)
     axes.imshow(values.reshape(states, states), cmap=colours, vmin=limits[0], vmax=limits[1])
-    for at in np.flatnonzero(np.isfinite(values)):
+    for at in np.flatnonzero(np.isfinite(values)).tolist():
         colour = "white" if abs(values[at]) > 0.6 * limits[1] else "black"
         axes.text(at % states, at // states, texts[at], ha="center", va="center", color=colour, fontsize=7)
     axes.set_xticks(range(states), map(str, range(1, states + 1)))

@@ -16,7 +16,7 @@ from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.hashing import digest
 from fmri_cli.core.progress import Progress
-from fmri_cli.core.settings import parse
+from fmri_cli.core.settings import Settings, parse
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.features import volumes
 from fmri_cli.features.correction import Correction
@@ -169,7 +169,11 @@ def _recipe(saved: dict[str, Any]) -> Recipe:
     try:
         model = resolve_name(saved["model"])
         arguments = checked_arguments(model, saved["arguments"])
-        sections = {"features": Features, "correction": Correction, "train": Training}
+        sections: dict[str, type[Settings]] = {
+            "features": Features,
+            "correction": Correction,
+            "train": Training,
+        }
         parsed = {name: parse(kind, saved[name], name) for name, kind in sections.items()}
     except (ImportError, AttributeError) as error:
         raise UserError(
@@ -177,5 +181,5 @@ def _recipe(saved: dict[str, Any]) -> Recipe:
         ) from None
     except UserError as error:
         raise UserError(f"{saved['name']} was saved by other code than is installed now. {error}") from None
-    values = saved | parsed | {"model": model, "arguments": arguments}
+    values: dict[str, Any] = saved | parsed | {"model": model, "arguments": arguments}
     return Recipe(**{name: value for name, value in values.items() if name != "code"})
