@@ -77,16 +77,18 @@ class Temporal(nn.Module):
         states = self.lstm(sequences)[0]
         if not self.heads:
             return states
-        attended = nn.functional.scaled_dot_product_attention(*self._project(states))
-        return states + attended.transpose(1, 2).flatten(2)
+        weights, values = self._attend(states)
+        return states + (weights @ values).transpose(1, 2).flatten(2)
 
     def weights(self, sequences: Tensor) -> Tensor:
         """`a_ij`, `(sequences, heads, T, T)`."""
-        queries, keys, _ = self._project(self.lstm(sequences)[0])
-        return (queries @ keys.mT / math.sqrt(keys.shape[-1])).softmax(-1)
+        return self._attend(self.lstm(sequences)[0])[0]
 
-    def _project(self, states: Tensor) -> Tensor:
-        return self.attention(states).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+    def _attend(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        queries, keys, values = (
+            self.attention(states).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        )
+        return (queries @ keys.mT / math.sqrt(keys.shape[-1])).softmax(-1), values
 
 
 class Encoder(nn.Module, ABC):
@@ -149,7 +151,7 @@ class LatentEncoder(Encoder):
 
     def means(self, clips: Tensor, maps: Tensor) -> Tensor:
         coarse = nn.functional.avg_pool3d(clips.flatten(0, 1), self.step)
-        return self.mix(coarse.view(*clips.shape[:3], -1))
+        return self.mix(coarse.reshape(*clips.shape[:3], -1))
 
 
 class AtlasEncoder(Encoder):
@@ -162,7 +164,7 @@ class AtlasEncoder(Encoder):
     def sequences(self, clips: Tensor, maps: Tensor) -> Tensor:
         def pooled(clips: Tensor, maps: Tensor) -> Tensor:
             features = self.stem(clips.flatten(0, 2).unsqueeze(1))
-            return features.view(len(clips), -1, clips.shape[-1] ** 3) @ maps.flatten(2).mT
+            return features.reshape(len(clips), -1, clips.shape[-1] ** 3) @ maps.flatten(2).mT
 
         return in_pieces(pooled, clips, maps).view(*clips.shape[:3], -1, maps.shape[1]).movedim(-1, 2)
 
