@@ -56,7 +56,7 @@ class UsualEnsemble(nn.Module):
         for branch, names in parts.items():
             for depth in range(len(self.gcn)):
                 for there, here in names.items():
-                    values = ours[f"branches.{branch}.layers.{depth}.{there}"]
+                    values = ours[f"{branch}.layers.{depth}.{there}"]
                     renamed[f"{branch}.{depth}.{here}"] = values[None] if here.startswith("att") else values
         return renamed
 

@@ -55,14 +55,11 @@ class GnnEnsemble(nn.Module):
     ) -> None:
         super().__init__()
         self.combine, self.staged = combine, training == "staged"
-        self.branches = nn.ModuleDict(
-            {
-                "gcn": (gcn := Gcn(shapes, hidden, layers, gcn_dropout, readout)),
-                "gat": Gat(shapes, hidden, layers, heads, gat_dropout, readout),
-                "sage": Sage(shapes, hidden, layers, sage_dropout, readout),
-            }
-        )
-        features = gcn.head.in_features if combine == "embeddings" else shapes.classes
+        self.gcn = Gcn(shapes, hidden, layers, gcn_dropout, readout)
+        self.gat = Gat(shapes, hidden, layers, heads, gat_dropout, readout)
+        self.sage = Sage(shapes, hidden, layers, sage_dropout, readout)
+        self.branches = {"gcn": self.gcn, "gat": self.gat, "sage": self.sage}
+        features = self.gcn.head.in_features if combine == "embeddings" else shapes.classes
         self.head = (
             MeanProbability()
             if combine == "average"

@@ -117,7 +117,7 @@ class _FixedSum(torch.autograd.Function):
         return edges.total(weights[None], values.flatten(0, 1)[None]).view_as(values)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         sums = context.edges.total(context.reverse[None], gradient.flatten(0, 1)[None])
         return sums.view_as(gradient), None, None, None
 
@@ -141,7 +141,7 @@ class _Attention(torch.autograd.Function):
         return means.transpose(0, 1).contiguous()
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         edges, (scores, weights, values, means, denominators) = context.edges, context.saved_tensors
         gradient = gradient.transpose(0, 1)
         of_sums = torch.cat([gradient, -(gradient * means).sum(-1, keepdim=True)], -1).div_(denominators)
