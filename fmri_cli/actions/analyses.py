@@ -58,7 +58,7 @@ def recurrent_states(run: Path, out: Path, title: str = "", states: int = 6, wit
             target = common - mean if target is None else target
             rows, values = _outputs(study, fold, fold.held_out, states_of)
             found.append(((values - mean) @ alignment(common - mean, target)).reshape(*values.shape[:2], -1))
-            tables.append(rows)
+            tables.append(rows.assign(fold=len(tables)))
     figures = GroupFigures(study.run, pd.concat(tables), pd.DataFrame(), out, "recurrent_states", title)
     return write_states(figures, "Recurrent states of held-out people", np.concatenate(found), states, within)
 
@@ -75,7 +75,14 @@ def window_states(run: Path, out: Path, title: str = "", states: int = 6, within
         if features.kind.fitted:
             features = features.model_copy(update={"connectivity": "ledoit_wolf"})
         inputs = compute_inputs(cohort, ["edges"], features, study.device, study.cache, Progress())
-    figures = GroupFigures(study.run, cohort.scans, pd.DataFrame(), out, "window_states", title)
+    figures = GroupFigures(
+        study.run,
+        cohort.scans.drop(columns="fold", errors="ignore"),
+        pd.DataFrame(),
+        out,
+        "window_states",
+        title,
+    )
     windows = inputs.tensors["edges"].cpu().float().numpy()
     return write_states(figures, "States of windowed connectivity", windows, states, within)
 

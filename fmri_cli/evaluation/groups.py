@@ -54,13 +54,18 @@ def compare_groups(
 
 
 def cluster_states(windows: np.ndarray, states: int) -> np.ndarray:
-    """k-means on `(scans, windows, values)`. Each window's state, numbered from the commonest."""
+    """k-means on `(scans, windows, values)`. Each window's state, numbered from the commonest.
+
+    Only a window's direction from the mean counts, or a few extreme scans would each get a state.
+    """
     from sklearn.cluster import KMeans
     from sklearn.decomposition import PCA
 
     points = windows.reshape(-1, windows.shape[-1])
     if min(points.shape) > _COMPONENTS:
         points = PCA(_COMPONENTS, svd_solver="randomized", random_state=0).fit_transform(points)
+    points = points - points.mean(axis=0)
+    points /= np.linalg.norm(points, axis=1, keepdims=True).clip(1e-30)
     found = KMeans(states, n_init=10, random_state=0).fit_predict(points)
     ranks = np.argsort(np.argsort(-np.bincount(found, minlength=states), kind="stable"))
     return ranks[found].reshape(windows.shape[:2])

@@ -36,7 +36,7 @@ def _figures(finding: Finding, explanation: Explanation, title: str) -> Iterator
     edges = None if finding.edges is None else finding.edges["importance"].to_numpy()
     if edges is not None:
         top = plots.strongest(edges, explanation.top)
-        label += f" (red: stronger in people taken for {finding.label})"
+        label += f" (red: a stronger edge goes with {finding.label})"
         for name, draw, values in (("matrix", plots.draw_matrix, edges), ("chords", plots.draw_chords, top)):
             figure, colours = Figure((6.6, 7), layout="constrained"), plots.signed_colours(values)
             draw(axes := figure.subplots(), values, regions, colours)
@@ -46,7 +46,7 @@ def _figures(finding: Finding, explanation: Explanation, title: str) -> Iterator
     if has_places(regions):
         columns = [name for name in _OF_REGIONS if name in regions]
         rows = len(columns) + (edges is not None)
-        figure = Figure((7, 0.6 + 2.7 * rows), layout="constrained")
+        figure = Figure((7, 0.8 + 3 * rows), layout="constrained")
         panels = figure.subplots(rows, squeeze=False)[:, 0]
         brains: list[tuple[Callable[..., None], np.ndarray, ScalarMappable, str]] = []
         if edges is not None:

@@ -36,6 +36,12 @@ def write_states(
     if windows.shape[1] < 2 or not all(2 <= count <= most for count in (states, within)):
         raise UserError(f"Transitions need two windows or more, and 2 to {most} states.")
     paths = cluster_states(windows, states)
+    apart = f"{what}: {within} for each class, which are not the same states"
+    if figures.people.get("fold", pd.Series()).nunique() > 1:
+        from sklearn.metrics import adjusted_mutual_info_score
+
+        shared = adjusted_mutual_info_score(figures.people["fold"].repeat(paths.shape[1]), paths.ravel())
+        what += f" (mutual information of state and fit, from 0 to 1: {max(shared, 0):.2f})"
     people, counts = by_person(figures.people, transition_counts(paths, states))
     groups = figures.compare(counts, people, statistic=transition_probabilities)
     own_paths = [cluster_states(windows[rows], within) for rows in members]
@@ -44,7 +50,6 @@ def write_states(
         for rows, found in zip(members, own_paths, strict=True)
     ]
     steps = pd.DataFrame(np.indices((states, states)).reshape(2, -1).T + 1, columns=["from", "to"])
-    apart = f"{what}: {within} found in each class apart, so the classes' states are not the same"
     with matplotlib.rc_context(STYLE):
         return [
             *figures.save(
@@ -88,7 +93,7 @@ def _transitions(values: np.ndarray, figures: GroupFigures, test: Groups | None 
     for name, gap, p_values in zip(others, test.differences, test.p_values, strict=True) if test else ():
         texts = [f"{value:+.2f}" + "*" * bool(p < LEVEL) for value, p in zip(gap, p_values, strict=True)]
         limit = max(0.25, np.abs(np.nan_to_num(gap)).max())
-        heading = f"{name} minus {first}: smallest p = {p_values.min():.3f} ({TEST}; * p < {LEVEL})"
+        heading = f"{name} minus {first}: smallest p = {p_values.min():.3f} ({TEST}; starred under {LEVEL})"
         _cells(next(panels), gap, texts, heading, plots.SIGNED, (-limit, limit))
     return figure
 
@@ -102,7 +107,9 @@ def _cells(
     limits: tuple[float, float],
 ) -> None:
     states = round(len(values) ** 0.5)
-    axes.imshow(values.reshape(states, states), cmap=colours, vmin=limits[0], vmax=limits[1])
+    axes.imshow(values.reshape(states, states), cmap=colours, vmin=limits[0], vmax=limits[1], aspect="auto")
+    for row in np.flatnonzero(np.isnan(values[::states])).tolist():
+        axes.text((states - 1) / 2, row, "no steps from here", ha="center", va="center", fontsize=7)
     for at in np.flatnonzero(np.isfinite(values)).tolist():
         colour = "white" if abs(values[at]) > 0.6 * limits[1] else "black"
         axes.text(at % states, at // states, texts[at], ha="center", va="center", color=colour, fontsize=7)
