@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.harness import BENCHMARK_COHORT, DEFAULT_COHORT
 from fmri_cli.core.files import write_json
-from fmri_cli.evaluation.metrics import corrected_t_margin
+from fmri_cli.evaluation.metrics import Spread
 from fmri_cli.training import loop
 from fmri_cli.training.job import Job
 
@@ -105,8 +105,8 @@ def against_tangent(bench, folder, repeats):
     yield f"multiview, {repeats} repeats", figures("p")
     for atlases in ("cc200", "cc200+ho"):
         gains = aucs("p", ["repeat", "fold"]) - aucs(atlases, ["repeat", "fold"])
-        margin = corrected_t_margin(gains[:, None], 1 / (experiment.scheme.folds - 1))[0]
-        gain = f"multiview gains {gains.mean():.3f} +- {margin:.3f} within folds"
+        (error,), _ = Spread(gains[:, None], None, 1 / (experiment.scheme.folds - 1)).error()
+        gain = f"multiview gains {gains.mean():.3f} within folds, standard error {error:.3f}"
         yield f"tangent and logistic regression, {atlases}", f"{figures(atlases)}; {gain}"
 
 
