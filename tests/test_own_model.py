@@ -13,6 +13,7 @@ import torch
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 
+from fmri_cli.actions import predict
 from fmri_cli.actions.experiment import Experiment
 from fmri_cli.config import CONF, VERSION_BASE, compose, own_folders
 from fmri_cli.core.errors import UserError
@@ -350,3 +351,16 @@ def test_a_saved_fit_may_hold_only_what_its_model_is_made_of(own):
     model, *_ = fitted(own, "svm.SVC()")
     with pytest.raises(UserError, match=r"holds textwrap\.dedent, which is not safe"):
         model.load_state_dict({"_extra_state": torch.tensor(list(io.dumps([dedent])), dtype=torch.uint8)})
+
+
+@pytest.mark.parametrize("name", ["sparse_gnn", "selected_edges"])
+def test_an_adapted_model_predicts_from_its_run_until_its_file_is_edited(name, own):
+    trained = run(f"model={name}", *SMALL, *QUICK)
+    config = compose(["action=predict", f"run={trained}", *SMALL, "device=cpu", "cache=cache"])
+    found, expected = (read(f, "predictions.csv").set_index("person") for f in (predict.run(config), trained))
+    np.testing.assert_allclose(found["p_control"], expected.loc[found.index, "p_control"], atol=1e-5)
+    path = own / f"model/{name}.py"
+    path.write_text(path.read_text() + "EDITED = True\n")
+    identity.forget_edited()  # as in a new command
+    with pytest.raises(UserError, match="has changed since"):
+        predict.run(config)

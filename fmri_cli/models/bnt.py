@@ -86,6 +86,6 @@ class Bnt(nn.Module):
         return self.classify(nn.functional.leaky_relu(clusters).flatten(1))
 
 
-def _mlp(*widths: int) -> nn.Sequential:
+def _mlp(*widths: int) -> nn.Module:
     pairs = pairwise(widths)
     return nn.Sequential(*(part for pair in pairs for part in (nn.Linear(*pair), nn.LeakyReLU())))[:-1]
