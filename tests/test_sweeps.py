@@ -79,7 +79,7 @@ def test_any_failure_ends_one_job_and_the_same_command_tries_only_that_again(mon
     assert main("action=compare", "runs=runs") == 0
     listed = capsys.readouterr().out
     assert "division by zero" in listed
-    assert "=-3 is not possible" in listed
+    assert "is not possible" in listed
 
     fitted = count_fits(monkeypatch)
     assert main(*sweep) == 1

@@ -44,6 +44,10 @@ def test_an_estimator_is_chosen_on_inner_folds_and_fitted_again(monkeypatch, cap
         recipe = read_fit(folder / f"fits/linear/repeat0-fold{fold}.json")[1]["recipe"]
         assert recipe["features"]["connectivity"] == kind
     assert_each_fold_is_a_plain_run_of_its_choice(folder, "connectivity", LINEAR)
+    assert len(set(chosen(folder, "connectivity").values())) > 1
+    assert main("action=predict", f"run={folder}", *SMALL, "out=again") == 0
+    again, first = (read(own, "predictions.csv").set_index("person") for own in ("again", folder))
+    np.testing.assert_allclose(again.loc[first.index, "p_patient"], first["p_patient"], atol=1e-5)
 
     # The score is that of a plain cross-validation of the fold's training people.
     people = read(folder, "splits.csv").query("fold == 1 and role != 'test'")["person"]

@@ -15,5 +15,7 @@ template: |-
     fmri-run action=inspect data=table data.path=participants.csv
     fmri-run model=linear data=table data.path=participants.csv confounds=[age,sex]
     fmri-run -m model=gnn_lstm data=abide1 train.lr=1e-3,3e-4 seed=0,1,2
+    fmri-run model=gnn_lstm data=abide1 tune.train.lr=1e-3,3e-4
 
+  Add --dry-run to check a command and count its fits.
   Add --cfg job to a command to list its keys and their values. --hydra-help lists Hydra's flags.
