@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Generator, Hashable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -64,7 +64,7 @@ class Kept:
     on_gpu: Memory = field(default_factory=Memory)  # only the last inputs: the fits need the room
     places: dict[str, Path] = field(default_factory=dict)  # of fits, by identity
     # Identities as first found: a file that is edited during a sweep is not the code that is running.
-    recipes: dict[Hashable, str] = field(default_factory=dict)
+    recipes: dict[tuple[type, str, str], str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
