@@ -11,7 +11,8 @@ from fmri_cli.actions.sections import own_settings
 from fmri_cli.config import compose
 from fmri_cli.core.hashing import digest
 from fmri_cli.core.settings import ONE_OR_LIST, Settings, UserPath
-from fmri_cli.reporting.comparing.comparison import Comparison, Options
+from fmri_cli.reporting.comparing.board import Options
+from fmri_cli.reporting.comparing.comparison import Comparison
 from fmri_cli.reporting.comparing.output import show_comparison, write_comparison
 from fmri_cli.reporting.comparing.search import search
 from fmri_cli.reporting.terminal import Terminal

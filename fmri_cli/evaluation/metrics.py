@@ -25,7 +25,7 @@ METRICS = (
 )
 WITHIN_SITE = "auc_within_site"  # like `auc`, but both people of a pair are also from one site
 DRAWS = 1000
-_CELLS_AT_ONCE = 100_000  # what stays in the processor's cache
+_CELLS_AT_ONCE = 500_000
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ class Tested:
             _draws(units.max() + 1),
             max(_CELLS_AT_ONCE * (self.repeat.max() + 1) // len(units), 25),
         )
-        parts = (counts[units, start : start + step].T.astype(float) for start in range(0, DRAWS, step))
+        parts = (counts[units, start : start + step].T.astype(np.float32) for start in range(0, DRAWS, step))
         return np.concatenate([self.measure(weights, names) for weights in parts])
 
 
@@ -164,33 +164,34 @@ class Spread:
 
     values: np.ndarray  # (folds or draws, metrics)
     units: int | None  # the people or sites that were resampled; None for folds
-    test_to_train: float
+    overlap: float  # the share of the variance that is added because fits share training people
 
     def error(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each metric's standard error and degrees of freedom. The error is NaN with nothing to go by.
-
-        Fits share training people, so their values are not independent. `test_to_train` allows for that
-        (Nadeau and Bengio 2003).
-        """
+        """Each metric's standard error and degrees of freedom. The error is NaN with nothing to go by."""
         count = np.isfinite(self.values).sum(axis=0)
         squares = np.nansum((self.values - scores.mean_of_defined(self.values, axis=0)) ** 2, axis=0)
         variance = scores.ratio(squares, count - 1)
         if self.units is None:
-            return np.sqrt(variance * (1 / np.maximum(count, 1) + self.test_to_train)), np.maximum(
-                count - 1, 1
-            )
-        freedom = np.full(len(count), self.units - 1)
-        return np.sqrt(scores.ratio(variance * self.units, freedom)), np.maximum(freedom, 1)
+            freedom, factor = count - 1, 1 / np.maximum(count, 1)
+        else:
+            freedom = np.full(len(count), self.units - 1)
+            factor = scores.ratio(freedom + 1, freedom)
+        return np.sqrt(variance * (factor + self.overlap)), np.maximum(freedom, 1)
 
 
 def spreads(tested: Tested, uncertainty: Uncertainty, names: Sequence[str] = METRICS) -> list[Spread]:
-    """The widest counts: a few sites may agree by chance, and no result is surer than its people allow."""
-    ratio = uncertainty.test_to_train
+    """The widest counts: a few sites may agree by chance, and no result is surer than its people allow.
+
+    Folds are not independent, even if they are sites. The overlap is Nadeau and Bengio's (2003) term.
+    """
     if uncertainty.unit == "fold":
-        return [Spread(tested.by_fold(names).reshape(-1, len(names)), None, ratio)]
-    units = sorted({uncertainty.unit, "person"})
+        return [Spread(tested.by_fold(names).reshape(-1, len(names)), None, uncertainty.test_to_train)]
+    overlaps = {"person": 0.0}
+    if uncertainty.unit == "site":
+        overlaps = {"person": len(np.unique(tested.fold)) * uncertainty.test_to_train, "site": 0.0}
     return [
-        Spread(tested.resampled(unit, names), len(np.unique(getattr(tested, unit))), ratio) for unit in units
+        Spread(tested.resampled(unit, names), len(np.unique(getattr(tested, unit))), overlap)
+        for unit, overlap in overlaps.items()
     ]
 
 

@@ -58,8 +58,8 @@ def ordered_pairs(
         order = np.argsort(keys)
         ours, others = order[labels[order] == positive], order[labels[order] != positive]
         own = weights.T[ours]
-        lower = np.zeros((len(others) + 1, len(weights)))  # the weight of the first so many negatives
-        np.cumsum(weights.T[others], axis=0, out=lower[1:])
+        lower = np.zeros((len(others) + 1, len(weights)), np.result_type(weights, np.float32))
+        np.cumsum(weights.T[others], axis=0, out=lower[1:])  # the weight of the first so many negatives
         first = keys[ours] // size * size
         ends = np.searchsorted(keys[others], [first, keys[ours], keys[ours] + 1, first + size])
         before, beaten, tied, all_ = (np.einsum("pd,pd->d", own, lower[end]) for end in ends)

@@ -1,125 +1,22 @@
 """The leaderboard: ranks, paired differences and tests against chance, as tidy tables."""
 
 from collections import defaultdict
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 from functools import cached_property
-from itertools import combinations
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, field_validator
 
 from fmri_cli.core.errors import UserError, some
-from fmri_cli.core.settings import Settings
 from fmri_cli.evaluation import chance
 from fmri_cli.evaluation.metrics import METRICS
-from fmri_cli.evaluation.paired import Correction, Difference, Score, Test, adjust, difference
-from fmri_cli.reporting.comparing.entries import Entry, Group, groups_of
+from fmri_cli.reporting.comparing.board import Board, Gap, Options
+from fmri_cli.reporting.comparing.entries import Entry, groups_of
 from fmri_cli.reporting.comparing.pairing import Advice, advise
 from fmri_cli.reporting.comparing.search import Found
 
-_ALL_PAIRS_UP_TO = 20
 _PAIR_COLUMNS = ["group", "first", "second", "metric", "difference", "low", "high", "p", "test", "p_adjusted"]
-
-
-class Options(Settings):
-    metric: str
-    against: str | None
-    test: Test
-    correction: Correction | Literal["auto"]
-    permutations: Annotated[int, Field(ge=0, le=100_000)]
-
-    @field_validator("metric")
-    @classmethod
-    def _is_a_metric(cls, name: str) -> str:
-        if name not in METRICS:
-            raise ValueError(f"choose from {', '.join(METRICS)}")
-        return name
-
-    @property
-    def adjustment(self) -> Correction:
-        if self.correction != "auto":
-            return self.correction
-        return "fdr" if self.test == "wilcoxon" else "holm"
-
-
-@dataclass(frozen=True)
-class Gap(Difference):
-    p_adjusted: float
-
-
-@dataclass(frozen=True)
-class Board:
-    """One group, with its entries from best to worst."""
-
-    number: int
-    group: Group
-    entries: list[Entry]
-    options: Options
-
-    @cached_property
-    def named(self) -> Entry | None:
-        """The row that `against` names: by its name, its run's folder or, if that is enough, its model."""
-        wanted = self.options.against
-        for names in (lambda e: [e.name], _folder_names, lambda e: [e.model.removesuffix("_baseline")]):
-            if len(found := [entry for entry in self.entries if wanted in names(entry)]) > 1:
-                choices = some((f"'{entry.name}'" for entry in found), 8)
-                raise UserError(
-                    f"against={wanted} fits several rows. Name a run's folder, or one of {choices}."
-                )
-            if found:
-                return found[0]
-        return None
-
-    @property
-    def reference(self) -> Entry:
-        return self.named or self.entries[0]
-
-    @property
-    def family(self) -> int:
-        """The tests to adjust for. The best row was picked by looking at all pairs, so all of them count."""
-        count = len(self.entries)
-        return count - 1 if self.named else count * (count - 1) // 2
-
-    def lead(self, first: Entry, second: Entry) -> Difference | None:
-        """`first` minus `second` with the adjusted p-value, if that pair was tested."""
-        if gap := self.pairs.get((second, first)):
-            return Difference(-gap.value, -gap.high, -gap.low, gap.p_adjusted, gap.method)
-        return (gap := self.pairs.get((first, second))) and replace(gap, p=gap.p_adjusted)
-
-    @cached_property
-    def pairs(self) -> dict[tuple[Entry, Entry], Gap]:
-        """First minus second."""
-        group, count = self.group, len(self.entries)
-        if self.named or count > _ALL_PAIRS_UP_TO:
-            chosen = [(entry, self.reference) for entry in self.entries if entry is not self.reference]
-        else:
-            chosen = [(worse, better) for better, worse in combinations(self.entries, 2)]
-        scores = {
-            entry: Score(entry.seeds, group.classes, group.uncertainty, self.options.metric)
-            for entry in self.entries
-        }
-        found = [difference(scores[first], scores[second], self.options.test) for first, second in chosen]
-        untested = [1.0] * (self.family - len(found))
-        adjusted = adjust([gap.p for gap in found] + untested, self.options.adjustment)
-        return {
-            pair: Gap(**vars(gap), p_adjusted=p)
-            for pair, gap, p in zip(chosen, found, adjusted, strict=False)
-        }
-
-    @cached_property
-    def chance(self) -> dict[Entry, dict[str, float]]:
-        if not (count := self.options.permutations):
-            return {}
-        p = chance.permutation_test([entry.seeds for entry in self.entries], self.options.metric, count)
-        rows = zip(self.entries, p, adjust(p, self.options.adjustment), strict=True)
-        return {entry: {"p_chance": raw, "p_chance_adjusted": adjusted} for entry, raw, adjusted in rows}
-
-
-def _folder_names(entry: Entry) -> list[str]:
-    paths = [run.path for run in entry.runs if entry.kind == "run"]
-    return [text for path in paths for text in (path.name, str(path))]
 
 
 @dataclass(frozen=True)

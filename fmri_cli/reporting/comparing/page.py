@@ -15,7 +15,8 @@ from fmri_cli.core.errors import UserError
 from fmri_cli.evaluation.metrics import METRICS
 from fmri_cli.reporting import figures, report
 from fmri_cli.reporting.comparing import text
-from fmri_cli.reporting.comparing.comparison import Board, Comparison
+from fmri_cli.reporting.comparing.board import Board
+from fmri_cli.reporting.comparing.comparison import Comparison
 from fmri_cli.reporting.figures import COLOURS
 from fmri_cli.reporting.marks import figure_title
 from fmri_cli.reporting.methods import HOLM, Methods, cite, model_words
@@ -156,7 +157,7 @@ def _compared(comparison: Comparison) -> str:
     sentences = (
         f"On the same splits, we compared the {metric_name(options.metric)} of {len(board.entries)} "
         f"classifiers or settings, which were {listed(map(model_words, models))}. We used {test}, with "
-        f"{corrections.get(options.adjustment, 'no correction')} over {counted(board.family, 'pair')}."
+        f"{corrections.get(options.adjustment, 'no correction')} over {board.adjusted_for}."
     )
     if options.permutations:
         sentences += (

@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from fmri_cli.evaluation.paired import Difference
-from fmri_cli.reporting.comparing.comparison import Board, Comparison
+from fmri_cli.reporting.comparing.board import Board
+from fmri_cli.reporting.comparing.comparison import Comparison
 from fmri_cli.reporting.comparing.entries import Entry
 from fmri_cli.reporting.marks import SELECTED
 from fmri_cli.reporting.tables import estimate, p_value
@@ -62,8 +63,7 @@ def _notes(comparison: Comparison, board: Board, folder: Path) -> list[str]:
     notes = [*board.group.marks, f"95% intervals are by {board.group.uncertainty.description}."]
     how = _CORRECTIONS.get(options.adjustment)
     if board.pairs:
-        tests = counted(board.family, "pair")
-        adjusted = f"adjusted for {tests} by {how}" if how else "not adjusted"
+        adjusted = f"adjusted for {board.adjusted_for} by {how}" if how else "not adjusted"
         test = board.pairs[next(iter(board.pairs))].method
         notes.append(f"Differences are paired, and p is two-sided ({test}), {adjusted}.")
         if options.against and not board.named:
