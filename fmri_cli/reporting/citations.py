@@ -42,7 +42,10 @@ MODELS: dict[str, Term] = {
     "gnn_lstm": ("a GNN-LSTM", "tang2025"),
     "gnn_ensemble": ("an ensemble of GCN, GAT and GraphSAGE networks", "venkatapathy2023"),
     "skip_vote": ("Skip-Vote-Net", "firouzi2024"),
-    "volume_ecc": ("a 3D ResNet with BiLSTM attention and edge-conditioned graph convolutions", "moon2024"),
+    "volume_ecc": (
+        "a 3D ResNet, BiLSTM attention and edge-conditioned graph network of a published kind",
+        "moon2024",
+    ),
     "gcn": ("a graph convolutional network", "kipf2017"),
     "gat": ("a graph attention network", "velickovic2018"),
     "sage": ("a GraphSAGE network", "hamilton2017"),
@@ -54,7 +57,7 @@ MODELS: dict[str, Term] = {
     "mean_mlp": ("meanMLP", "popov2024"),
     "bnt": ("a Brain Network Transformer", "kan2022"),
     "brainnetcnn": ("BrainNetCNN", "kawahara2017"),
-    "multiview": ("fmri-run's multi-view model",),
+    "multiview": ("fmri-run's multi-view ridge classifier",),
 }
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,8 +18,15 @@ from fmri_cli.reporting.citations import (
 from fmri_cli.reporting.privacy import names_a_file
 from fmri_cli.reporting.runs import Run
 from fmri_cli.reporting.tables import latex_text, typed
-from fmri_cli.reporting.wording import counted, listed
+from fmri_cli.reporting.wording import counted, listed, metric_name
 
+_TRAINING = {
+    "optimizer": "{}",
+    "lr": "learning rate {:g}",
+    "weight_decay": "weight decay {:g}",
+    "batch_size": "batch size {}",
+    "epochs": "at most {} epochs",
+}
 _CITATION = re.compile(r" \0([\w,]+)\0")  # no sheet or config can hold this character
 
 
@@ -91,8 +99,20 @@ def _cohort(run: Run) -> Iterator[str]:
         yield "As a null control, labels were permuted between the people of each site."
 
 
+def _fixed(run: Run) -> dict[str, Any]:
+    """The settings that count, without the parts that were tuned: those differ from fold to fold."""
+    used = deepcopy(run.facts["settings"])
+    for key in run.facts.get("tuned") or ():
+        section, name, *_ = re.sub("^connectivity$", "features.connectivity", key).split(".")
+        if name in ("views", "volumes"):
+            used[section][name] = {}
+        else:
+            used.get(section, {}).pop(name, None)
+    return used
+
+
 def _features(run: Run) -> Iterator[str]:
-    used = run.facts["settings"]
+    used = _fixed(run)
     features, atlases = used["features"], list(run.facts["regions"].items())
     if "volumes" in features:
         yield "The model read the scans' volumes."
@@ -113,8 +133,11 @@ def _features(run: Run) -> Iterator[str]:
             text += f", in {count} of {_span(windows['length'])}"
             text += f", one every {_span(windows['step'])}" if windows["step"] else ""
         yield text + ", Fisher-transformed" * features.get("fisher_z", False) + "."
-    if views := [kind for kind in CONNECTIVITY if re.search(rf"\b{kind}\b", str(features.get("views")))]:
-        yield f"Its views used {'; '.join(cite(*CONNECTIVITY[kind]) for kind in views)}."
+    if "views" in features:
+        slow = cite("the matrix logarithm of the regularised correlation of smoothed series", "arsigny2006")
+        yield f"Each atlas gave two views: {slow}, and how covariance changes with the global signal."
+        if features["views"].get("age_and_sex"):
+            yield "Age and sex were a further view, so the score is not one of imaging alone."
     if graph := features.get("graph"):
         if "k" in graph:
             yield f"Graphs joined each region to its {graph['k']} nearest neighbours."
@@ -142,31 +165,27 @@ def _span(span: int | str) -> str:
 
 
 def _model(run: Run) -> Iterator[str]:
-    used, tuned = run.facts["settings"], run.facts.get("tuned") or []
+    used = _fixed(run)
     own = str(run.config["model"]["_target_"]).startswith("fmri_cli.")
     yield f"The classifier was {model_words(run.model) if own else f'our own model, {run.model}'}."
-    if "penalties" in used["model"] and len(used["model"]["penalties"]) > 1:
+    if len(used["model"].get("penalties", ())) > 1:
         yield "Its penalty was chosen by cross-validation among the training people."
     train = used.get("train", {})
-    if "epochs" in train:
-        values = {"lr": "learning rate", "weight_decay": "weight decay", "batch_size": "batch size"}
-        fixed = ", ".join(
-            f"{words} {train[key]:g}" for key, words in values.items() if f"train.{key}" not in tuned
+    if "precision" in train:  # a network
+        stated = [words.format(train[key]) for key, words in _TRAINING.items() if key in train]
+        text = f"It was trained by gradient descent ({', '.join(stated)})".replace("adam", "Adam").replace(
+            "mw", "mW"
         )
-        stops = train["monitor"] and train["patience"]
-        text = f"It was trained with {train['optimizer'].title().replace('mw', 'mW')}" + f" ({fixed})" * bool(
-            fixed
-        )
-        text += f" for {'up to ' * bool(stops)}{counted(train['epochs'], 'epoch')}"
-        if train["monitor"]:
+        if train.get("monitor"):
             who = f"{run.config['cv']['validation']:.0%} of the training people, who were held out"
             who = "the test fold" if used.get("stop_on_test") else who
-            text += f", keeping the epoch with the best {train['monitor'].replace('auc', 'AUC')} on {who}"
+            text += f", keeping the epoch with the best {metric_name(train['monitor'])} on {who}"
         yield text + "."
     if train.get("balance", "none") != "none":
         yield f"Classes were balanced by {'over' if train['balance'] == 'up' else 'under'}sampling."
-    if tuned:
-        yield f"Within each training fold, nested cross-validation chose {listed(tuned)}."
+    if tuned := run.facts.get("tuned"):
+        scored_on = run.table("tuning")["scored_on"].iloc[0]
+        yield f"We chose {listed(tuned)} separately in each fold, on {scored_on} from its training set."
 
 
 def _splits(run: Run) -> Iterator[str]:

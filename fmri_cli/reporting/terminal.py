@@ -31,7 +31,7 @@ _LINE_SECONDS = 15
 
 class Terminal(Progress):
     def __init__(self, console: Console | None = None) -> None:
-        self._console = console or Console(markup=False, highlight=False, emoji=False)
+        self._console = console or Console(markup=False, highlight=False, emoji=False, force_jupyter=False)
 
     def note(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)

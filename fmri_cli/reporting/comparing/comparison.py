@@ -143,7 +143,7 @@ class Comparison:
             **(paired if len(board.entries) > 1 else dict.fromkeys(paired, np.nan)),
             **board.chance.get(entry, {}),
             **self.refitted.get(entry, {}),
-            **{name: entry.scores[name][0] for name in METRICS},
+            **{name: entry.scores[name][0] for name in METRICS if name != "precision"},  # often undefined
             "data": group.title,
             "protocol": "published" if not group.strict else "unchecked" if entry.outside else "strict",
             "note": " ".join([*group.marks, *([advice.text] if advice else [])]),

@@ -20,7 +20,7 @@ from fmri_cli.reporting.tables import typed
 
 # Keys that change no prediction, or that a row's name and group already tell.
 _IDLE = {"action", "out", "cache", "cache_gb", "memory_gb", "device", "baselines", "seed", "as_published"}
-_IDLE |= {"model.name", "data.root", "data.url", "data.atlas_url", "train.compile", "sweep", "dry_run"}
+_IDLE |= {"model.name", "data.root", "data.url", "data.atlas_url", "train.compile", "dry_run"}
 _OF_GROUP = ("data.", "cv.", "protocol.")
 
 
@@ -137,7 +137,7 @@ def _place(outside: Outside, groups: list[Group]) -> None:
 
 
 def _settings(run: Run) -> dict[str, Any]:
-    idle = {*_IDLE, *run.facts["ignored"]}
+    idle = {*_IDLE, *run.facts["ignored"], *(run.facts.get("tuned") or ())}
     return {k: v for k, v in run.settings.items() if k not in idle and k.partition(".")[0] not in idle}
 
 
@@ -172,7 +172,12 @@ def _differences(settings: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, l
     for key in dict.fromkeys(key for values in settings for key in values):
         texts = {row: typed(values[key]) for row, values in enumerate(settings) if key in values}
         numbers = {text: number for number, text in enumerate(dict.fromkeys(texts.values()), 1)}
-        if len(numbers) > 1 and (not key.endswith("._target_") or key.startswith("model.")):
+        # Having a key tells too, if it is a tuned one or if others switch its whole section off.
+        section = key.rpartition(".")[0]
+        added = len(texts) < len(settings) and (
+            key.startswith("tune.") or any(section in s for s in settings)
+        )
+        if (len(numbers) > 1 or added) and (not key.endswith("._target_") or key.startswith("model.")):
             shown = [""] * len(settings)
             for row, text in texts.items():
                 shown[row] = (

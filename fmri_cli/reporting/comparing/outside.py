@@ -73,8 +73,12 @@ def read_outside(path: Path) -> list[Outside]:
     table = pd.DataFrame({"person": sheet.ids(*PERSON), "label": _filled(sheet, *_LABEL)})
     table["model"] = _filled(sheet, "model") if sheet.find("model") else name
     table["site"] = sheet.words("site").fillna("unknown")
+    published = next((text for text in sheet.text("protocol").dropna() if "published" in fold(text)), "")
     for column in ("repeat", "fold"):
-        table[column] = _numbered(_filled(sheet, column)) if sheet.text(column).notna().any() else 0
+        known = sheet.text(column).notna()  # a published protocol leaves some people without a fold
+        table[column] = (
+            _numbered(_filled(sheet, column)) if (known.all() if published else known.any()) else 0
+        )
     twice = table.duplicated(["model", "repeat", "person"])
     advice = "Give one row per person and repeat: average a person's scans, or add a repeat column."
     sheet.refuse(table["person"].rename("person"), twice, "must not be listed twice", advice)
@@ -98,7 +102,6 @@ def read_outside(path: Path) -> list[Outside]:
         table["predicted"] = shares[list(classes)].idxmax(axis=1)
     for label, column in zip(classes, probability_columns(classes), strict=True):
         table[column] = (table["predicted"] == label).astype(float) if shares.empty else shares[label]
-    published = next((text for text in sheet.text("protocol").dropna() if "published" in fold(text)), "")
     return [
         Outside(model, path, classes, rows.reset_index(drop=True), published, not shares.empty)
         for model, rows in table.groupby("model", sort=False)
