@@ -5,7 +5,9 @@ TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo install test lint bench bench-full
+PAPERS := paper-gnn-lstm paper-ensemble paper-skip-vote paper-volume
+
+.PHONY: demo install test test-slurm lint bench bench-full papers $(PAPERS)
 
 demo: $(INSTALLED)
 	$(BIN)/fmri-run
@@ -21,6 +23,9 @@ $(INSTALLED): pyproject.toml
 test: $(INSTALLED)
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
+test-slurm: $(INSTALLED)
+	PYTHON=$(BIN)/python bash tests/slurm/run.sh
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -32,3 +37,19 @@ bench: $(INSTALLED)
 
 bench-full: $(INSTALLED)
 	$(BIN)/python -m benchmarks --full $(ONLY)
+
+# QUICK=1, DATA=synthetic, EXTRA=mine, TABLES=table3,table5 and ARGS='device=cpu ...': see docs/papers.md.
+# Only make's own command line sets them: clusters export a DATA of their own.
+given = $(if $(filter command line,$(origin $1)),$($1))
+REPRODUCE = $(if $(filter-out 0 no false,$(call given,QUICK)),quick=true) \
+	$(addprefix data=,$(call given,DATA)) \
+	$(if $(call given,EXTRA),'extra=[$(EXTRA)]') \
+	$(if $(call given,TABLES),'tables=[$(TABLES)]') \
+	$(call given,ARGS)
+
+$(PAPERS): $(INSTALLED)
+	$(BIN)/fmri-run action=reproduce experiment=$(subst -,_,$@) $(strip $(REPRODUCE))
+
+# One paper's missing data does not stop the others.
+papers: $(INSTALLED)
+	$(MAKE) --keep-going --jobs=1 $(PAPERS)

@@ -1,0 +1,1 @@
+"""A paper's tables and figures: their declaration, and making them from finished runs."""
