@@ -101,8 +101,8 @@ def check_scores(folder, key, paper):
     assert accuracy["strict"].between(accuracy["strict_low"], accuracy["strict_high"]).all()
     if reported:  # each of the paper's numbers has found its cell, and nothing else stands in that column
         numbers = {value for row in (reported.rows | reported.others).values() for value in row if value}
-        assert set(lines["paper"]) - {"not available", "-"} == numbers
-        assert lines.loc[lines["paper"] != "-", "paper_source"].str.contains("doi:").all()
+        assert set(lines["paper"].dropna()) - {"not available"} == numbers
+        assert lines.dropna(subset="paper")["paper_source"].str.contains("doi:").all()
     line = ours.dropna(subset="published_run").iloc[-1]
     runs = {column: run_of(folder, line, column) for column in COLUMNS}
     assert [(run.strict, run.facts["shuffled_labels"]) for run in runs.values()] == [

@@ -10,9 +10,8 @@ citation: >-
   Neural Network. Journal of Integrative Neuroscience 23(7):135. doi:10.31083/j.jin2307135.
 cited_as: Moon and Cho 2024, doi:10.31083/j.jin2307135
 percent: true
-note: &kind >-
-  Our copy of the paper is a fragment with no table, layer size or absolute accuracy. Ours is a model of the kind that
-  it describes, and no numerical match is claimed.
+note: Our copy of the paper is a fragment with no table, layer size or absolute accuracy.
+caveat: Ours is a model of the kind that the paper describes, and no numerical match is claimed.
 
 when:
   quick:
@@ -77,7 +76,6 @@ tables:
     rows: [{Model: [covariance_gcn, cnn_lstm, cnn_lstm_gcn, proposed, defaults]}]
     metrics: [accuracy, auc]
     figure: true
-    note: *kind
   table6: &tests
     title: Table 6, Wilcoxon tests on ABIDE I
     kind: tests
@@ -91,7 +89,6 @@ tables:
     kind: roc
     rows: [{Model: [covariance_gcn, cnn_lstm, cnn_lstm_gcn, plain_gcn, proposed, defaults]}]
     metrics: [auc]
-    note: *kind
   fig4:
     title: Fig. 4, attention maps
     kind: analysis
@@ -111,7 +108,6 @@ tables:
     title: Edge-conditioned against plain convolution on ABIDE I
     rows: [{Model: [first_stage, plain_gcn, proposed, defaults]}]
     metrics: [accuracy, auc]
-    note: *kind
   sizes:
     title: Sizes and times on ABIDE I
     kind: sizes

@@ -131,7 +131,7 @@ def _item(name: str, request: Request, commands: Commands) -> Item:
 
 def _settings(commands: Commands, row: Row) -> dict[str, Any]:
     config = commands.config(commands.of(row, row.columns("scores")[0]))
-    machine = {"system": platform.platform(terse=True), "cores": joblib.cpu_count()}
+    machine = {"system": platform.system(), "cores": joblib.cpu_count()}
     machine["device"] = describe(choose_device(Experiment.of(config).general.device))
     return pd.json_normalize(resolve(config) | {"machine": machine}).iloc[0].to_dict()
 

@@ -107,6 +107,7 @@ class Paper(Settings):
     percent: bool = False
     floor: bool = False  # show beside each score the share of the largest class
     note: str = ""
+    caveat: str = ""  # for every table and figure
     when: dict[str, Overrides] = Field({})  # as a choice's, for every run that has the key
     datasets: dict[str, Dataset]
     choices: dict[str, Choice]

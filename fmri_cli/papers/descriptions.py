@@ -18,7 +18,7 @@ def cohort(evidence: Evidence) -> pd.DataFrame:
         run = runs["strict"].run
         scans = run.cohort[run.cohort["included"]]
         for name in reversed(run.classes):
-            people, scanned = paper_texts(evidence.reported.values([*row.names, name]), 2)
+            people, scanned = paper_texts(evidence.reported.values([*row.names, f"class={name}"]), 2)
             ours = scans[scans["label"] == name]
             counts = {"People, paper": people, "People, ours": ours["person"].nunique()}
             counts |= {
@@ -27,7 +27,8 @@ def cohort(evidence: Evidence) -> pd.DataFrame:
                 "Sites, ours": ours["site"].nunique(),
             }
             records.append({**evidence.labels(row), "Class": name, **counts})
-    return pd.DataFrame(records)
+    table = pd.DataFrame(records)
+    return table.drop(columns=[name for name in table if (table[name] == NOT_AVAILABLE).all()])
 
 
 def folds(evidence: Evidence) -> pd.DataFrame:

@@ -130,6 +130,11 @@ class Evidence:
         )
 
     @property
+    def title(self) -> str:
+        instead = f" ({self.variant.data} data instead)" * self.swapped
+        return f"{self.paper.title}: {self.table.title}{instead}"
+
+    @property
     def data_label(self) -> str:
         """What each row says of data that is not the paper's. Empty if it is."""
         dataset = self.dataset
@@ -157,8 +162,9 @@ class Evidence:
             most = "up to " * (len(leaked) > 1) + f"{max(leaked):,}"
             found.append(
                 f"Its protocol is protocol=published ({', '.join(taken) or 'no shortcut applies'}), which is "
-                f"not leak-free: {most} test people were also in training."
+                f"not leak-free. Test people who were also in training: {most}."
             )
+        found += [self.paper.caveat] * bool(self.paper.caveat)
         return self.variant.marks + found if self.table.kind != "text" else []
 
     @property

@@ -77,7 +77,7 @@ def frames(evidence: Evidence, lines: Sequence[Line]) -> tuple[pd.DataFrame, pd.
 
 def _numbers(evidence: Evidence, line: Line) -> dict[str, object]:
     record: dict[str, object] = {axis.lower(): text for axis, text in line.labels.items()}
-    record |= {"quantity": line.quantity, "paper": line.paper}
+    record |= {"quantity": line.quantity, "paper": "" if line.paper == "-" else line.paper}
     record["paper_source"] = evidence.citation if line.paper != "-" else ""
     for column in COLUMNS:
         found = line.ours.get(column)

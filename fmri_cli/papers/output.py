@@ -59,7 +59,7 @@ def write_item(evidence: Evidence, folder: Path) -> list[pages.Block]:
     notes = [*evidence.marks, *_key(evidence), *evidence.notes]
     full, caption = (
         full.assign(marks=" ".join(evidence.marks)),
-        f"{evidence.paper.title}: {evidence.table.title}.",
+        f"{evidence.title}.",
     )
     write_table(folder, evidence.name, full, shown=shown, caption=caption, notes=notes)
     return [*blocks, pages.Table(shown), *notes]
@@ -110,6 +110,7 @@ def write_index(
     about = [
         paper.citation,
         paper.note,
+        paper.caveat,
         _GUIDE,
         listing,
         "runs.csv has each run's own command.",

@@ -1,18 +1,22 @@
 # What Venkatapathy et al. (2023) report, in percent, by the name of our table. docs/papers.md explains the keys.
 cohort:
   source: Methods and Results
-  says: >-
-    Its Results give the first size of each class, and its Methods the second. For the tasks against controls we
-    take the Results to mean all 765.
+  says: Its Results give the pooled sizes, which we take to go with all 765 controls. Its Methods give the others.
   rows:
-    mdd depression: ["821"]
-    mdd control: ["765"]
-    fedn first_episode: [243 or 227]
-    fedn control: [765 or 388]
-    recurrent recurrent: [203 or 189]
-    recurrent control: [765 or 423]
-    subtypes first_episode: [243 or 117]
-    subtypes recurrent: [203 or 72]
+    mdd class=depression: ["821"]
+    mdd class=control: ["765"]
+    fedn pooled class=first_episode: ["243"]
+    fedn pooled class=control: [765 (assumed)]
+    fedn matched class=first_episode: ["227"]
+    fedn matched class=control: ["388"]
+    recurrent pooled class=recurrent: ["203"]
+    recurrent pooled class=control: [765 (assumed)]
+    recurrent matched class=recurrent: ["189"]
+    recurrent matched class=control: ["423"]
+    subtypes pooled class=first_episode: ["243"]
+    subtypes pooled class=recurrent: ["203"]
+    subtypes matched class=first_episode: ["117"]
+    subtypes matched class=recurrent: ["72"]
 fig5:
   source: Fig. 5, from the prose
   says: Elsewhere it gives the upsampled accuracy as 71.8, and the downsampled one as 70.4 and 70.14.

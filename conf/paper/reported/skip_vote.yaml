@@ -3,9 +3,9 @@
 cohort:
   source: Methods
   rows:
-    three_class inattentive: ["42", "75"]
-    three_class combined: ["66", "91"]
-    three_class control: ["68", "99"]
+    class=inattentive: ["42", "75"]
+    class=combined: ["66", "91"]
+    class=control: ["68", "99"]
 table1:
   source: Table 1
 table2:

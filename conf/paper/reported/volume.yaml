@@ -28,8 +28,8 @@ table5_abide2:
 table6:
   source: Table 6, from the prose
   says: >-
-    Our copy does not say which dataset or which pairs its p-values rest on, and lacks its FDR column: those values
-    are Benjamini-Hochberg on its eight p-values.
+    It gives one set of p-values, and our copy names neither their dataset nor their pairs. Its FDR column is lost; the
+    derived values are Benjamini-Hochberg on its eight p-values.
   rows:
     covariance_gcn: [3.7 (approximate), "6.58e-8", 2.6e-7 (derived)]
     cnn_lstm: [null, "3.4e-5", 5.4e-5 (derived)]
