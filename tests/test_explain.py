@@ -12,6 +12,7 @@ from fmri_cli.core.errors import UserError
 from fmri_cli.data.scan_images import ScanImages
 from fmri_cli.evaluation import groups
 from fmri_cli.evaluation.importance import across_folds, activation_patterns, path_gradients
+from fmri_cli.reporting import region_plots
 from tests.applying import explain, notes, simulated, write
 from tests.helpers import QUICK, read, run
 from tests.test_contract import small
@@ -156,7 +157,8 @@ def test_the_recurrent_papers_analyses(titles):
 
 
 def test_only_an_atlas_is_drawn_on_a_brain(titles, monkeypatch):
-    keys = [*small("volume_ecc"), *TINY, "cv.folds=2", "train.epochs=1", "baselines=[]"]
+    keys = [*small("volume_ecc"), *TINY, "cv=holdout", "cv.test=0.3", "train.epochs=1", "baselines=[]"]
+    keys += ["features.volumes.size=8", "features.segments.length=10", "data.length=20"]
     latent, out = run(*keys), Path("figures")
     analyses.learned_connectivity(latent, out, "")
     assert "latent channels of one fit" in titles["learned_connectivity"]
@@ -170,5 +172,10 @@ def test_only_an_atlas_is_drawn_on_a_brain(titles, monkeypatch):
         analyses.connectomes(atlas, out, "")
     places = pd.DataFrame(np.random.default_rng(0).normal(0, 25, (8, 3)), columns=list("xyz"))
     monkeypatch.setattr(ScanImages, "regions", places.assign(id=list("abcdefgh")))
+    brains = []
+    for name in ("draw_brain_regions", "draw_brain_edges"):
+        monkeypatch.setattr(region_plots, name, lambda _, values, *rest, views: brains.append(values))
+    analyses.connectomes(atlas, out, "", edges=5)
+    assert [np.count_nonzero(values) for values in brains] == [5] * 8
     analyses.attention_maps(atlas, out, "")
     assert read(out, "attention_maps.csv")["mean_patient"].between(0, 1).sum() == 8

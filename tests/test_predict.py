@@ -47,8 +47,8 @@ def assert_as_in_the_run(folder, found):
 
 @pytest.mark.parametrize("model", options("model"))
 def test_every_model_is_restored_from_a_moved_folder_and_explained(model, device, monkeypatch):
-    data = [*OWN, "data.classes=3", "data.sites=1"]
-    folder = run(*small(model), *data, *HOLDOUT, "train.precision=fp32", f"device={device}")
+    data = [*OWN, "data.classes=3", "data.sites=1", "data.rescanned=0.1"]
+    folder = run(*small(model), *data, *HOLDOUT, "train.epochs=1", "train.precision=fp32", f"device={device}")
     found = predicted(folder.rename("moved"), *data)
     assert_as_in_the_run("moved", found)
     trained = found.drop(read("moved", "predictions.csv")["person"])

@@ -55,14 +55,14 @@ class GroupFigures:
         # The same regions in the same places, or the classes could not be compared by eye.
         draw = partial(plots.draw_chords, around=np.abs(list(means.values())).sum(axis=0))
         return [
-            *self._grid("", f"The {count} strongest correlations", [means], draw, "Correlation", (5.6, 5.6)),
+            *self._grid("", f"The {count} strongest correlations", [means], draw, "Correlation", (5.6, 6)),
             *self._grid(
                 "_difference",
                 f"The {count} largest differences",
                 [gaps],
                 plots.draw_chords,
                 "Difference in correlation",
-                (6.4, 6),
+                (6.4, 6.8),
             ),
             self.table("", self._ends(), groups),
         ]
@@ -74,10 +74,8 @@ class GroupFigures:
         sizes = ", ".join(f"{n} {v:.3f}" for n, v in zip(self.run.classes, overall.values[:, 0], strict=True))
         strength = f"{what}. Mean size: {sizes} (p = {overall.p_values.min():.3f})"
         return [
-            *self._grid("", strength, [means], plots.draw_matrix, "Correlation", (4.8, 4.8)),
-            *self._grid(
-                "_difference", what, [gaps], plots.draw_matrix, "Difference in correlation", (5.6, 5.4)
-            ),
+            *self._grid("", strength, [means], plots.draw_matrix, "Connectivity", (4.8, 5.4)),
+            *self._grid("_difference", what, [gaps], plots.draw_matrix, "Difference", (5.6, 6.2)),
             self.table("", self._ends(), groups),
         ]
 
@@ -95,7 +93,7 @@ class GroupFigures:
             }
             grid.append(
                 {
-                    f"{t} (n = {at.sum()})": values[at].mean(0)
+                    f"{t} (n={at.sum()})": values[at].mean(0)
                     for t, at in rows.items()
                     if at.sum() >= _LEAST_SUBGROUP or t == name
                 }
@@ -107,16 +105,19 @@ class GroupFigures:
         ]
 
     def connectomes(self, edges: np.ndarray, count: int) -> list[Path]:
-        grid, random = [], np.random.default_rng(0)
+        means, few, random = {}, [], np.random.default_rng(0)
         for name, heading in zip(self.run.classes, self.headings, strict=True):
             own = edges[(self.people["label"] == name).to_numpy()]
+            means[heading] = plots.strongest(own.mean(axis=0), count)
             drawn = enumerate(random.permutation(own)[:_EXAMPLES], 1)
-            row = {heading: own.mean(axis=0)} | {f"{name}, person {number}": one for number, one in drawn}
-            grid.append({text: plots.strongest(values, count) for text, values in row.items()})
-        what = f"The {count} strongest learned connections in held-out people: means, and a random few"
-        return self._grid(
-            "", what, grid, partial(plots.draw_brain_edges, views="z"), "Correlation", (2.2, 2.6)
-        )
+            few.append({f"{name}, person {number}": plots.strongest(one, count) for number, one in drawn})
+        what, draw = f"The {count} strongest learned connections", partial(plots.draw_brain_edges, views="z")
+        return [
+            *self._grid("", f"{what}: means of held-out people", [means], draw, "Connectivity", (3, 3.4)),
+            *self._grid(
+                "_people", f"{what} of random held-out people", few, draw, "Connectivity", (2.2, 2.8)
+            ),
+        ]
 
     def table(self, suffix: str, items: pd.DataFrame, groups: Groups) -> Path:
         classes = self.run.classes
