@@ -49,23 +49,27 @@ class OneLossPerScan(nn.Module):
         return torch.zeros(len(frames), 2), self.loss_of[frames]
 
 
-def network_of(*overrides, model=None):
+def network_of(*overrides, model=None, padded=False):
     recipe, cohort, splits, engine = prepare(*SMALL, *QUICK, *overrides)
     recipe = replace(recipe, model=model, arguments={}) if model else recipe
     inputs, job = engine.inputs(recipe, cohort), Job.of(recipe, cohort, splits[0])
     if model:
         inputs = inputs.derive("frames", lambda rows: rows, now=True)
     feed, _ = loop.fit_transforms(job, inputs)
-    return Network(loop.build_model(job, feed)[0], feed, job, CPU), job, cohort
+    backend = Replays(CPU.device) if padded else CPU
+    return Network(loop.build_model(job, feed)[0], feed, job, backend), job, cohort
 
 
 @pytest.mark.parametrize(
     "spare", [-50, 0, 1, "half"], ids=["under a batch", "one batch", "one over", "several"]
 )
-def test_every_training_person_weighs_the_same(spare):
+@pytest.mark.parametrize("padded", [False, True])
+def test_every_training_person_weighs_the_same(spare, padded):
     scans = len(network_of("data.rescanned=0.5", model=OneLossPerScan)[1].train.rows)
     size = 4 if spare == "half" else scans - spare
-    network, job, cohort = network_of("data.rescanned=0.5", f"train.batch_size={size}", model=OneLossPerScan)
+    network, job, cohort = network_of(
+        "data.rescanned=0.5", f"train.batch_size={size}", model=OneLossPerScan, padded=padded
+    )
     drain(network.epoch(np.random.default_rng(0).permutation(scans)))
     weight = (
         cohort.scans.assign(seen=network.model.seen[: len(cohort.scans)].numpy())
@@ -161,6 +165,11 @@ def test_divergence_is_explained(device):
         run(*SMALL, *QUICK, "train.lr=1e30", "train.epochs=5", f"device={device}")
 
 
+class Replays(Backend):
+    def capture(self, action, undo):
+        return action
+
+
 class WarmsUp(Backend):
     """What capturing does to a fit, without a GPU: trial calls that must leave no trace."""
 
@@ -175,7 +184,9 @@ class WarmsUp(Backend):
 def test_warming_up_leaves_no_trace():
     recipe, cohort, splits, engine = prepare(*SMALL, *QUICK)
     job, inputs = Job.of(recipe, cohort, splits[0]), engine.inputs(recipe, cohort)
-    plain, warmed = (drain(loop.fit(job, inputs, backend)) for backend in (CPU, WarmsUp(CPU.device)))
+    plain, warmed = (
+        drain(loop.fit(job, inputs, backend)) for backend in (Replays(CPU.device), WarmsUp(CPU.device))
+    )
     assert warmed.history == plain.history
     np.testing.assert_array_equal(warmed.probabilities, plain.probabilities)
 

@@ -42,4 +42,9 @@ class Cohort:
 
     def rows(self, people: Sequence[str]) -> np.ndarray:
         """The row numbers of these people's scans."""
-        return np.flatnonzero(self.scans["person"].isin(people))
+        found = [self._rows_by_person[person] for person in set(people) & self._rows_by_person.keys()]
+        return np.sort(np.concatenate([np.empty(0, int), *found]))
+
+    @cached_property
+    def _rows_by_person(self) -> dict[str, np.ndarray]:
+        return self.scans.groupby("person").indices

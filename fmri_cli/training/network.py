@@ -60,7 +60,7 @@ class Network:
         if settings.draws:  # everybody is drawn equally often
             weights.fill_(1 / size)
         self._weights = torch.cat([weights, torch.zeros_like(weights)])
-        self._positions = torch.arange(size, device=device) % len(weights)
+        self._positions = torch.zeros(size, dtype=torch.long, device=device)
         self._loss_sum = torch.zeros((), device=device)
         size *= _GPU_PREDICTION_BATCHES if device.type == "cuda" else 1
         self._rows_to_predict = self._rows[:1].repeat(size)
@@ -75,7 +75,9 @@ class Network:
             _compile(model, getattr(job.recipe.model, "repeated", ()))
         if not feed.inputs.streamed:
             initial = {name: values.clone() for name, values in model.state_dict().items()}
-            self._replay_step = backend.capture(self._train_batch, lambda: self._reset(initial))
+            self._replay_step = backend.capture(
+                lambda: self._train_batch(self._positions), lambda: self._reset(initial)
+            )
             self._replay_prediction = backend.capture(self._predict_batch, lambda: None)
 
     @property
@@ -85,20 +87,25 @@ class Network:
     def epoch(self, order: np.ndarray) -> Steps[Tensor]:
         """Train on the training rows at these positions, in this order. Returns the mean loss."""
         size = len(self._positions)
-        padding = len(self._rows) // 2 + order[: -len(order) % size]
+        short = -len(order) % size
+        if not (self.captured or self._backend.compile):  # any shape will do, but BatchNorm needs two rows
+            short = int(len(order) % size == 1)
+        padding = len(self._rows) // 2 + order[:short]
         self._loss_sum.zero_()
         for positions in self._feed.tensor(np.r_[order, padding]).split(size):
-            self._positions.copy_(positions)
-            (self._replay_step or self._train_batch)()
+            if self._replay_step:
+                self._positions.copy_(positions)
+                self._replay_step()
+            else:
+                self._train_batch(positions)
             yield Pause.STEP
         return self._loss_sum * (size / len(order))
 
     def predict(self, rows: np.ndarray) -> Steps[Tensor]:
         """The logits of these scans, `(scans, classes)`."""
-        if not self._replay_prediction:
-            size = len(self._rows_to_predict)
-            return (yield from predict(self.model, self._feed, rows, size, self._backend))
         size = len(self._rows_to_predict)
+        if not self._replay_prediction:
+            return (yield from predict(self.model, self._feed, rows, size, self._backend))
         batches = self._feed.tensor(np.resize(rows, (-(-len(rows) // size), size)))
         logits = self._logits.new_empty(len(batches), *self._logits.shape)
         for batch, result in zip(batches, logits, strict=True):
@@ -108,8 +115,7 @@ class Network:
             yield Pause.STEP
         return logits.flatten(0, 1)[: len(rows)]
 
-    def _train_batch(self) -> None:
-        at = self._positions
+    def _train_batch(self, at: Tensor) -> None:
         self.model.train()
         self._optimizer.zero_grad()
         batch = self._feed.batch(self._rows[at])
