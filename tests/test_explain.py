@@ -158,11 +158,11 @@ def test_the_recurrent_papers_analyses(titles):
 
 def test_only_an_atlas_is_drawn_on_a_brain(titles, monkeypatch):
     keys = [*small("volume_ecc"), *TINY, "cv=holdout", "cv.test=0.3", "train.epochs=1", "baselines=[]"]
-    keys += ["features.volumes.size=8", "features.segments.length=10", "data.length=20"]
+    keys += ["features.segments.length=10", "data.length=20"]
     latent, out = run(*keys), Path("figures")
     analyses.learned_connectivity(latent, out, "")
     assert "latent channels of one fit" in titles["learned_connectivity"]
-    assert len(read(out, "learned_connectivity.csv")) == 39 * 38 / 2
+    assert len(read(out, "learned_connectivity.csv")) == 12 * 11 / 2
     for analysis in (analyses.attention_maps, analyses.connectomes):
         with pytest.raises(UserError, match="no place on a brain"):
             analysis(latent, out, "")
