@@ -51,7 +51,7 @@ def recurrent_states(run: Path, out: Path, title: str = "", states: int = 6, wit
 
     with open_study(run, Progress(), check=_has("window_states", "recurrent states")) as study:
         reference = spread_sample(tuple(study.cohort.people.index), _REFERENCE_PEOPLE)
-        target, tables, found = None, [], []
+        target, tables, found = None, list[pd.DataFrame](), []
         for fold in _first_repeat(study):
             common = _outputs(study, fold, reference, states_of)[1]
             mean = common.mean(axis=0)

@@ -82,7 +82,8 @@ class Explanation:
                 :_SHOWN
             ].itertuples():
                 name = row.name if finding.edges is None else f"{row.name_a} - {row.name_b}"
-                yield f"  {row.importance:+10.3g}  {name} (in the top of {row.in_top:.0%} of the folds)"
+                stable = f" (among the top in {row.in_top:.0%} of the folds)" * (len(self.maps) > 1)
+                yield f"  {row.importance:+10.3g}  {name}{stable}"
             whole = finding.stability.iloc[0]
             if whole["folds"] > 1:
                 yield (
