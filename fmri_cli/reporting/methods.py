@@ -90,7 +90,7 @@ def _cohort(run: Run) -> Iterator[str]:
         rules.insert(0, f"a mean framewise displacement of {data['max_motion']:g} mm or more")
     if data["frames"]:
         rules.append(f"a length other than {data['frames']} frames")
-    yield f"Scans with {' or '.join(rules)} were not eligible."
+    yield f"Scans with {', or with '.join(rules)}{',' * (len(rules) > 1)} were not eligible."
     yield (
         f"Of {counted(len(cohort), 'listed scan')}, we analysed {cohort['included'].sum():,}, from "
         f"{len(people):,} people ({sizes}) at {counted(people['site'].nunique(), 'site')}."

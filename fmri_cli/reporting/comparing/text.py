@@ -27,7 +27,7 @@ def label(comparison: Comparison, entry: Entry) -> str:
     tags = {
         "selected": entry in comparison.selected,
         f"{len(entry.runs)} seeds": len(entry.runs) > 1,
-        "baseline": entry.kind == "baseline",
+        "baseline": entry.kind == "baseline" and not entry.name.endswith("_baseline"),
         "other tool": entry.kind == "outside",
     }
     words = ", ".join(tag for tag, holds in tags.items() if holds)
