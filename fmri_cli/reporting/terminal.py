@@ -84,7 +84,7 @@ class Terminal(Progress):
         self.note(f"\n{caption}")
         if self._console.is_terminal:
             columns = (Column(Text(name), overflow="fold") for name in head)
-            shown = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+            shown = Table(*columns, box=box.SIMPLE_HEAD)
             for row in rows:
                 shown.add_row(*map(Text, row))
             self._console.print(shown)
