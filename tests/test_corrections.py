@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from omegaconf import OmegaConf
 from sklearn.linear_model import LinearRegression
 
+from fmri_cli.config import compose
 from fmri_cli.core.errors import UserError
 from fmri_cli.features import covariates
 from fmri_cli.features.correction import Correction
@@ -32,10 +34,8 @@ def corrected(scans, values, confounds=(), preserve=None, train=slice(None), peo
     harmonize = {"method": "none"} if preserve is None else {"method": "combat", "preserve": preserve}
     correction = Correction(confounds=confounds, harmonize=harmonize)
     windows = {"length": 3, "count": 1} if values.ndim == 3 else None
-    graph = {"rule": "top", "share": 1, "k": 1}
-    features = Features(
-        connectivity="pearson", fisher_z=False, standardise=False, windows=windows, graph=graph
-    )
+    keys = OmegaConf.to_container(compose(["model=majority"]).features)
+    features = Features(**keys | {"connectivity": "pearson", "windows": windows})
     tensors = {"edges": torch.tensor(values).float()} | correction.per_scan(scans)
     inputs = ScanInputs({name: tensor.to(device) for name, tensor in tensors.items()})
     rows = torch.arange(len(scans), device=device)[train]

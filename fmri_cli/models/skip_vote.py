@@ -32,6 +32,7 @@ class SkipBlock(nn.Module):
         by_sigmoid = image.is_cpu and not torch.is_autocast_enabled("cpu")
         gain, squash = (2, torch.sigmoid_) if by_sigmoid else (1, torch.tanh_)
         wide, point = self.approximation, self.detail
+        assert wide.bias is not None
         total = squash(nn.functional.conv2d(image, gain * wide.weight, gain * wide.bias, padding=1))
         if point:
             cells = image.permute(0, 2, 3, 1)
@@ -60,7 +61,7 @@ class SkipVote(nn.Module):
         self.head = nn.Linear(8 * filters * (regions // first // last) ** 2, shapes.classes)
         for name, values in self.named_parameters():
             (nn.init.xavier_uniform_ if name.endswith("weight") else nn.init.zeros_)(values)
-        self.to(memory_format=torch.channels_last)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, connectivity: Tensor) -> Tensor:
         image = connectivity.view(len(connectivity), -1, *connectivity.shape[-2:])

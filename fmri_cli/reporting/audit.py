@@ -17,7 +17,7 @@ from fmri_cli.evaluation.paired import Score, difference
 from fmri_cli.reporting.figures import COLOURS, STYLE, save_figure
 from fmri_cli.reporting.marks import SIMULATED
 from fmri_cli.reporting.ownership import check_ours
-from fmri_cli.reporting.pages import Image, Section, Table, write_page
+from fmri_cli.reporting.pages import Block, Image, Section, Table, write_page
 from fmri_cli.reporting.runs import Run
 from fmri_cli.reporting.tables import estimate, write_table
 
@@ -46,11 +46,11 @@ class Pair:
         reference, bounds = self.strict.score(metric)[0], (np.nan, np.nan)
         people = [run.predictions[["repeat", "person"]] for run in (self.run, self.strict)]
         if not self.run.strict and people[0].equals(people[1]):
-            scores = (
+            taken, fair = (
                 Score(r.predictions, r.classes, Uncertainty("person", 0), metric)
                 for r in (self.run, self.strict)
             )
-            gain = difference(*scores)
+            gain = difference(taken, fair)
             bounds = gain.low, gain.high
         return {
             "shortcut": self.shortcut,
@@ -131,7 +131,7 @@ class Audit:
         image = Image(
             (folder / "audit.png").read_bytes(), "Gains over the strict protocol, with 95% intervals."
         )
-        blocks = [image, Table(self.shown, self.caption), *self.notes[len(self._marks) :]]
+        blocks: list[Block] = [image, Table(self.shown, self.caption), *self.notes[len(self._marks) :]]
         sections = [Section("Shortcuts", blocks)]
         write_page(folder / "audit.html", f"Audit of {self.title}", self.answer, sections, self._marks)
 
