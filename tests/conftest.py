@@ -1,12 +1,19 @@
 """Every test runs offline, in an empty folder, and away from the user's data and cache."""
 
 import os
+import shutil
+import sys
 from pathlib import Path
 
+import hydra
 import pytest
 import torch
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.global_hydra import GlobalHydra
 from hypothesis import settings
 
+from fmri_cli.config import CONF, VERSION_BASE
+from fmri_cli.training import identity
 from tests.helpers import ROOT, Mirror
 from tests.offline import sitecustomize
 
@@ -61,3 +68,21 @@ def no_figures(monkeypatch):
     """Drawing takes longer than a small run."""
     monkeypatch.setattr("fmri_cli.reporting.figures.write_figures", lambda *_: None)
     monkeypatch.setattr("fmri_cli.reporting.report.write_report", lambda *_: None)
+
+
+@pytest.fixture
+def own(tmp_path, monkeypatch):
+    """A copy of the examples as the folder of `-cd`. What is imported from it is forgotten afterwards."""
+    folder = tmp_path / "my conf (é)"
+    shutil.copytree(ROOT / "examples", folder, ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(identity, "_imported", {})
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    with hydra.initialize_config_dir(str(CONF), version_base=VERSION_BASE):
+        loader = GlobalHydra.instance().config_loader()
+        loader.get_search_path().prepend("command-line", f"file://{folder}", SearchPathQuery("schema"))
+        loader.repository.initialize_sources(loader.get_search_path())
+        yield folder
+    for name in (path.stem for path in folder.rglob("*.py")):
+        if str(folder) in str(getattr(sys.modules.get(name), "__file__", "")):
+            del sys.modules[name]
