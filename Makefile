@@ -7,7 +7,7 @@ INSTALLED := $(VENV)/.installed
 
 PAPERS := paper-gnn-lstm paper-ensemble paper-skip-vote paper-volume
 
-.PHONY: demo install test test-slurm lint bench bench-full papers $(PAPERS)
+.PHONY: demo install test test-slurm lint bench bench-full leaderboard papers $(PAPERS)
 
 demo: $(INSTALLED)
 	$(BIN)/fmri-run
@@ -53,3 +53,6 @@ $(PAPERS): $(INSTALLED)
 # One paper's missing data does not stop the others.
 papers: $(INSTALLED)
 	$(MAKE) --keep-going --jobs=1 $(PAPERS)
+
+leaderboard: $(INSTALLED)
+	$(BIN)/python -m benchmarks.leaderboard $(call given,ARGS)

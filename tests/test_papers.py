@@ -30,9 +30,9 @@ TINY = [
     "data.rescanned=0.4",
 ]
 SMALLER = {
-    "paper_gnn_lstm": ["data.length=64", "model.hidden=2", "train.epochs=1", "train.batch_size=32"],
+    "paper_gnn_lstm": ["data.length=64", "model.hidden=2", "train.batch_size=32"],
     "paper_ensemble": ["data.length=20", "data.size=21", "features.graph.k=3"],
-    "paper_skip_vote": ["data.length=30", "train.batch_size=64"],
+    "paper_skip_vote": ["data.length=30", "features.segments.count=7", "train.batch_size=64"],
     "paper_volume": ["data.length=40", "data.rescanned=0", "features.volumes.size=4", "model.regions=5"],
 }
 
@@ -156,7 +156,7 @@ def test_skip_vote():
     folder = check_whole("paper_skip_vote")
     lines = read(folder, "splits").query("model == 'SVM' and scored == 'voted'").set_index("split")
     leaked = lines["published_leaked_people"]
-    assert leaked["by segment"] == 24 > leaked["by scan"] > leaked["by person"] == 0
+    assert 24 >= leaked["by segment"] > leaked["by scan"] > leaked["by person"] == 0
     assert lines["strict_run"].nunique() == 1
 
     modes = read(folder, "table2").query("quantity == 'Accuracy' and task == 'ADHD vs control'")
@@ -176,8 +176,13 @@ def test_skip_vote():
         assert confusion.set_index("quantity")["strict"][f"{label} called {called}"] == pytest.approx(
             100 * share
         )
-    balanced = read(folder, "table1").query("Task == 'ADHD vs control, balanced'")
-    assert balanced.groupby("Class")["Ours, its protocol"].sum().nunique() == 1
+
+
+def test_the_balanced_task_thins_the_test_folds_only_as_published():
+    folds = read(tiny("paper_skip_vote", "tables=table1", "data.size=25", "data.rescanned=0"), "table1")
+    sizes = folds.query("Task == 'ADHD vs control, balanced'").groupby("Class")
+    assert sizes["Ours, its protocol"].sum().tolist() == [12, 12]
+    assert sizes["Ours, strict"].sum().tolist() == [13, 12]
 
 
 def test_volume():

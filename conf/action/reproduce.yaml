@@ -1,7 +1,7 @@
 # @package _global_
 # Make the tables and figures of the paper that `experiment` names. docs/papers.md explains the keys.
 defaults:
-  - optional /paper@paper: ${experiment}
+  - optional /paper@paper: ${experiment}.yaml  # as text, for Hydra cannot look up a null
   - _self_
 
 action: reproduce

@@ -14,7 +14,7 @@ note: >-
   scans of any length, and spread over each as many windows as 176 frames would have. Figs. 1-3 are diagrams.
 
 when:
-  quick: {model.hidden: 8, train.epochs: 2}
+  quick: {model.hidden: 8, train.epochs: 1}
 
 datasets:
   abide1: {label: ABIDE I, source: abide1}
@@ -101,6 +101,7 @@ tables:
       - {Window: [window40, window50, window60], Step: [step10, step20, step30]}
       - {Window: [defaults]}
     figure: true
+    note: On other data than ABIDE I, steps 10, 20 and 30 stand for 14, 7 and 5 windows, spread over each scan.
   sizes: &sizes
     title: Sizes and times on ABIDE I
     kind: sizes
@@ -113,9 +114,5 @@ tables:
   fig4_abide2: {<<: *roc, data: abide2, title: "Fig. 4, ROC curves on ABIDE II"}
   fig5_abide2: {<<: *pools, data: abide2, title: "Fig. 5, pooling on ABIDE II"}
   fig12_abide2: {<<: *skips, data: abide2, title: "Fig. 12, skip length on ABIDE II"}
-  fig13_abide2:
-    <<: *windows
-    data: abide2
-    title: Fig. 13, window and step on ABIDE II
-    note: Steps 10, 20 and 30 stand for 14, 7 and 5 windows, spread over each scan.
+  fig13_abide2: {<<: *windows, data: abide2, title: "Fig. 13, window and step on ABIDE II"}
   sizes_abide2: {<<: *sizes, data: abide2, title: Sizes and times on ABIDE II}

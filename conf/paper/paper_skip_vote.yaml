@@ -14,7 +14,7 @@ note: >-
   level is our scan level. In baseline mode, only each person's first scan is scored. Figs. 1-4 are diagrams.
 
 when:
-  quick: {model.filters: 2, train.epochs: 1, train.draws: 1, train.batch_size: 8, cv.folds: 2}
+  quick: {model.filters: 2, features.segments.count: 3, train.epochs: 1, train.draws: 1, cv.folds: 2}
 
 datasets:
   nyu: {label: ADHD-200 NYU, source: adhd200_nyu, substitute: the Athena series}
@@ -53,10 +53,7 @@ choices:
   seven: {label: 7 segments, set: {features.segments.count: 7}}
   nine: {label: 9 segments, set: {features.segments.count: 9}}
   narrow: {label: 32-256 filters, set: {model.filters: 32}, when: {quick: {model.filters: 1}}}
-  medium:
-    label: 64-512 filters
-    set: {model.filters: 64}
-    when: {quick: {model.filters: 2}}
+  medium: {label: 64-512 filters, set: {model.filters: 64}, when: {quick: {model.filters: 2}}}
   wide: {label: 128-1024 filters, set: {model.filters: 128}, when: {quick: {model.filters: 4}}}
   no_detail: {label: No detail path, set: {model.detail: false}}
   no_skips: {label: No skip connections, set: {model.skips: false}}
@@ -102,6 +99,7 @@ tables:
     rows:
       - {Model: [narrow, medium, wide, no_detail, no_skips], Split: *splits}
       - {Model: [defaults]}
+    note: Under QUICK, the three widths start at 1, 2 and 4 filters.
   table6: &scores
     title: Table 6, accuracy per segment
     rows:

@@ -8,12 +8,13 @@ import pandas as pd
 
 from fmri_cli.actions import evaluate
 from fmri_cli.actions.paper_commands import Command, Commands
-from fmri_cli.actions.session import Session
+from fmri_cli.actions.session import Session, cohort_key
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.progress import Progress
 from fmri_cli.papers.clock import Clock
 from fmri_cli.papers.evidence import Finished
 from fmri_cli.reporting.runs import load_run
+from fmri_cli.reporting.wording import counted
 from fmri_cli.training.store import fit_path, load_fit
 
 
@@ -67,6 +68,7 @@ class Runs:
         self._planned: dict[Path, _Planned] = {}
         self._needs: dict[str, list[Path]] = {}  # by table
         self._finished: dict[Path, Finished] = {}
+        self._unreadable: dict[str, UserError] = {}  # by cohort, so that no download is tried twice
         self.problems: dict[str, str] = {}  # by table
 
     def plan(self, tables: Mapping[str, Sequence[Command]]) -> None:
@@ -87,7 +89,7 @@ class Runs:
         runs = [self._planned[folder] for folder in self._wanted()]
         fits, missing = sum(run.fits for run in runs), sum(run.missing for run in runs)
         self._terminal.note(
-            f"{len(self._needs)} tables and figures need {fits:,} fits in {len(runs)} runs: "
+            f"These tables need {counted(fits, 'fit')} in {counted(len(runs), 'run')}: "
             f"{fits - missing:,} are finished, and {missing:,} are to be made."
         )
         if self.problems:
@@ -132,7 +134,15 @@ class Runs:
 
     def _add(self, command: Command) -> None:
         config = self._commands.config(command, out=str(self._home))
-        run = evaluate.Run.of(self._session.experiment(config), self._session, sweep=True)
+        experiment = self._session.experiment(config)
+        if (key := cohort_key(experiment)) in self._unreadable:
+            raise self._unreadable[key]
+        try:
+            self._session.cohort(experiment)
+        except UserError as error:
+            self._unreadable[key] = error
+            raise
+        run = evaluate.Run.of(experiment, self._session, sweep=True)
         if run.folder.path not in self._planned:
             self._planned[run.folder.path] = _Planned.of(command, run)
         self._folders[command] = run.folder.path

@@ -99,10 +99,14 @@ def _shown(evidence: Evidence, line: Line) -> dict[str, object]:
     leaked = [line.tested[c].run.facts["leaked_people"] for c in line.tested if c != "strict"]
     record["Test people in training"] = " / ".join(map(str, dict.fromkeys(leaked)))
     if evidence.paper.floor and evidence.table.kind == "scores":
-        first = next(iter(line.tested.values()), None)
-        share = first.table["label"].value_counts(normalize=True).max() if first else None
-        plain = first and line.quantity == "Accuracy"
-        record["Largest class"] = (f"{100 * share:.1f}" if evidence.paper.percent else share) if plain else ""
+        record["Largest class"] = _floor(line, evidence.paper.percent) if line.quantity == "Accuracy" else ""
     if evidence.data_label:
         record["Data"] = evidence.data_label if line.tested else ""
     return record
+
+
+def _floor(line: Line, percent: bool) -> str:
+    """What always answering the largest class scores: in each column, if they differ."""
+    shares = [tested.table["label"].value_counts(normalize=True).max() for tested in line.tested.values()]
+    texts = [f"{100 * share:.1f}" if percent else f"{share:.3f}" for share in shares]
+    return " / ".join(texts if len(set(texts)) > 1 else texts[:1])

@@ -75,6 +75,8 @@ def _key(evidence: Evidence) -> list[str]:
         )
     if evidence.table.kind in _LINES:
         said.append("Test people in training are given for real / shuffled labels, where they differ.")
+    if evidence.paper.floor and evidence.table.kind == "scores":
+        said.append("The largest class's share is given for each of our columns, where they differ.")
     return [" ".join(said)] if said else []
 
 
@@ -84,7 +86,7 @@ def _analysis(evidence: Evidence, folder: Path) -> list[pages.Block]:
     except (ImportError, AttributeError, ValueError):
         raise UserError(f"There is no function {evidence.table.function}.") from None
     run = evidence.runs[0]["strict"].run
-    files = function(run.path, folder / evidence.name, " ".join(evidence.marks))
+    files = function(run.path, folder / evidence.name, " ".join(evidence.marks).removesuffix("."))
     return [
         pages.Image(file.read_bytes(), f"{evidence.name}/{file.name}")
         for file in files
@@ -121,7 +123,7 @@ def write_index(
         blocks = ["Skipped.", pages.Code(skipped[name])] if name in skipped else made.get(name, ())
         sections.append(pages.Section(table.title, blocks))
     count = sum(word == "made" for word in status.values())
-    answer = f"{count} tables and figures were made" + f", and {len(skipped)} skipped" * bool(skipped) + "."
+    answer = f"Tables and figures made: {count}." + f" Skipped: {len(skipped)}." * bool(skipped)
     swapped = [f"DATA: these runs use {variant.data}."] * bool(variant.data)
     pages.write_page(folder / PAGE, f"{paper.title}, reproduced", answer, sections, variant.marks + swapped)
     return folder / PAGE
