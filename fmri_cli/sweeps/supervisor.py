@@ -1,5 +1,6 @@
 """A sweep from start to end. It stands between the sweeper, which proposes jobs, and their launcher."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -33,6 +34,7 @@ OBJECTIVE = "auc"
 
 def run(config: DictConfig, arguments: Sequence[str]) -> int:
     """Run the sweep that these command-line arguments ask for. Returns the exit status."""
+    gc.freeze()  # or every full collection walks through all that torch and pandas have imported
     OmegaConf.register_new_resolver("gpus", lambda: max(1, len(visible_gpus())), replace=True)
     with open_dict(config):
         del config.hydra.callbacks.sweeping

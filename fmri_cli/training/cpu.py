@@ -54,6 +54,7 @@ def run_estimators(
     jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Advance
 ) -> Iterator[Attempt]:
     """Estimators draw no random numbers and share a Gram matrix, so threads suit them."""
+    _keep_freed_memory()
     most = max(1, _GRAM_ENTRIES_AT_ONCE // len(jobs[0].train.rows) ** 2)
     for attempt in spread(
         lambda index: (index, _attempt(jobs[index], inputs, backend, id)),
