@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Annotated, Any
 
 from hydra.errors import HydraException
@@ -42,7 +43,14 @@ def recipe_of(values: Mapping[str, Any]) -> Recipe:
 
 def stock_recipe(name: str) -> Recipe:
     """The recipe of `model=<name>` alone."""
-    return recipe_of(resolve(compose([f"model={name}"])))
+    return recipe_of(_stock_values(name) if own_folders() else _built_in_values(name))
+
+
+def _stock_values(name: str) -> dict[str, Any]:
+    return resolve(compose([f"model={name}"]))
+
+
+_built_in_values = cache(_stock_values)  # composing takes a fifth of a second, and only users edit files
 
 
 def baseline_of(name: str, model: Recipe, stock: Stock, *, tuned: bool) -> Recipe | None:
@@ -71,12 +79,7 @@ def ignored_keys(model: Recipe, stock: Stock) -> tuple[str, ...]:
 
     try:
         defaults = everything(stock(model.name))
-    except (
-        HydraException,
-        YAMLError,
-        UnicodeDecodeError,
-        UserError,
-    ):  # a model that is not named like its file
+    except (HydraException, YAMLError, UnicodeDecodeError, UserError):  # it is not named like its file
         defaults = everything(stock("majority"))
     used = {*dict(flatten(model.settings())), *["seed"] * (SEED in model.arguments)}
     changed = [

@@ -34,6 +34,8 @@ def parse(kind: type[S], values: Mapping[str, Any], section: str = "") -> S:
         sentences: dict[str, str] = {}
         for problem in error.errors():
             key = ".".join(part for part in (section, *problem["loc"]) if isinstance(part, str) and part)
+            if key in sentences and problem["type"] == "too_short":  # only because its items were refused
+                continue
             why = problem["msg"].removeprefix("Value error, ")
             if problem["type"] == "extra_forbidden":
                 sentences[key] = f"There is no setting {key}."
