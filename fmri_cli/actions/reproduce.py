@@ -143,7 +143,7 @@ def _evidence(item: Item, commands: Commands, runs: Runs) -> Evidence:
 
 def _subfolder(variant: Variant) -> str:
     """Tables that are not the full ones get a folder of their own, and so never replace those."""
-    changed = variant.overrides and f"changed-{digest(dict(variant.overrides))[:6]}"
+    changed = f"changed-{digest(dict(variant.overrides))[:6]}" if variant.overrides else ""
     return "-".join(filter(None, ("quick" * variant.quick, variant.data, changed)))
 
 

@@ -35,8 +35,8 @@ class Choice(Settings):
     """One value of a table's axis, such as a model or a task."""
 
     label: str
-    set: Overrides = Field({})
-    when: dict[str, Overrides] = Field({})  # by `published`, `quick` or a source's name
+    set: Overrides = Field(default={})
+    when: dict[str, Overrides] = Field(default={})  # by `published`, `quick` or a source's name
     own_recipe: bool = False  # the model's defaults on the paper's cohort and folds; strict only
     level: Level | None = None
     first_scans: bool = False  # score only each person's first scan
@@ -71,8 +71,8 @@ class Reported(Settings):
 
     source: str
     says: str = ""
-    rows: dict[str, tuple[str | None, ...]] = Field({})  # by words that all must describe the row
-    others: dict[str, tuple[str | None, ...]] = Field({})  # methods that we do not run
+    rows: dict[str, tuple[str | None, ...]] = Field(default={})  # by words that all must describe the row
+    others: dict[str, tuple[str | None, ...]] = Field(default={})  # methods that we do not run
 
     def values(self, words: Sequence[str]) -> tuple[str | None, ...]:
         return next((found for key, found in self.rows.items() if set(key.split()) <= set(words)), ())
@@ -108,11 +108,11 @@ class Paper(Settings):
     floor: bool = False  # show beside each score the share of the largest class
     note: str = ""
     caveat: str = ""  # for every table and figure
-    when: dict[str, Overrides] = Field({})  # as a choice's, for every run that has the key
+    when: dict[str, Overrides] = Field(default={})  # as a choice's, for every run that has the key
     datasets: dict[str, Dataset]
     choices: dict[str, Choice]
     tables: dict[str, Table]
-    reported: dict[str, Reported] = Field({})
+    reported: dict[str, Reported] = Field(default={})
 
     @model_validator(mode="after")
     def _names_are_declared(self) -> Self:

@@ -109,7 +109,7 @@ def write_index(
         (name, table.title, status.get(name, "not asked for")) for name, table in paper.tables.items()
     ]
     listing = pages.Table(pd.DataFrame(contents, columns=["Files", "Table or figure", "Status"]))
-    about = [
+    about: list[pages.Block] = [
         paper.citation,
         paper.note,
         paper.caveat,
@@ -120,8 +120,8 @@ def write_index(
     ]
     sections = [pages.Section("About", [block for block in about if block != ""])]
     for name, table in paper.tables.items():
-        blocks = ["Skipped.", pages.Code(skipped[name])] if name in skipped else made.get(name, ())
-        sections.append(pages.Section(table.title, blocks))
+        why: list[pages.Block] = ["Skipped.", pages.Code(skipped[name])] if name in skipped else []
+        sections.append(pages.Section(table.title, made.get(name, why)))
     count = sum(word == "made" for word in status.values())
     answer = f"Tables and figures made: {count}." + f" Skipped: {len(skipped)}." * bool(skipped)
     swapped = [f"DATA: these runs use {variant.data}."] * bool(variant.data)

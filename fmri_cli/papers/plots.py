@@ -41,14 +41,16 @@ def write_figure(evidence: Evidence, lines: Sequence[Line], folder: Path) -> Pat
 
 def _scores(evidence: Evidence, lines: Sequence[Line]) -> Figure:
     """A panel for each metric, or for each value of the table's `panels` axis."""
-    apart, panels = evidence.table.panels, {}
+    apart = evidence.table.panels
+    panels: dict[tuple[str, str], dict[str, Line]] = {}
     for line in (line for line in lines if line.ours or np.isfinite(line.number)):
         label = ", ".join(text for axis, text in line.labels.items() if text and axis != apart)
         panels.setdefault((line.labels.get(apart or "", ""), line.quantity), {})[label] = line
     labels = list(dict.fromkeys(label for panel in panels.values() for label in panel))
     width = max(7.5, 0.07 * max(map(len, labels)) + 2.2 * len(panels))
     figure = Figure((width, 1.3 + 0.45 * len(labels)), layout="constrained")
-    legend, body = figure.subfigures(2, 1, height_ratios=[0.3, 0.7 + 0.45 * len(labels)])
+    heights = [0.3, 0.7 + 0.45 * len(labels)]
+    legend, body = figure.subfigures(2, 1, squeeze=False, height_ratios=heights)[:, 0]
     grid = body.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     dots = False
     for axes, ((title, quantity), panel) in zip(grid, panels.items(), strict=True):
@@ -60,9 +62,10 @@ def _scores(evidence: Evidence, lines: Sequence[Line]) -> Figure:
     grid[0].set_yticks(range(len(labels)), labels)
     grid[0].set_ylim(len(labels) - 0.5, -0.5)
     known = any(np.isfinite(line.number) for line in lines)
-    names = {"paper": "Paper" if known else "Paper (not available)", **HEADINGS}
+    names = ["Paper" if known else "Paper (not available)", *HEADINGS.values()]
     keys = [
-        Line2D([], [], color=c, marker=m, linestyle="", label=names[s]) for s, (c, m, _) in _SERIES.items()
+        Line2D([], [], color=c, marker=m, linestyle="", label=name)
+        for name, (c, m, _) in zip(names, _SERIES.values(), strict=True)
     ]
     keys.append(Line2D([], [], color="black", linewidth=1, label="95% interval"))
     keys += [
