@@ -71,7 +71,7 @@ def _key(evidence: Evidence) -> list[str]:
     if evidence.table.kind in (*_LINES, "sizes"):
         units = " or ".join(dict.fromkeys(PLURAL[row.level] for row in evidence.rows))
         said.append(
-            f"Ours are {'percentages ' * evidence.paper.percent}with 95% intervals; n counts tested {units}."
+            f"Ours {'are percentages, and ' * evidence.paper.percent}have 95% intervals; n counts tested {units}."
         )
     if evidence.table.kind in _LINES:
         said.append("Test people in training are given for real / shuffled labels, where they differ.")
