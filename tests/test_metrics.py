@@ -134,3 +134,11 @@ def test_the_kind_of_interval_follows_from_the_splits():
         return Uncertainty.of(splits, sites).unit
 
     assert (unit("ac", "bd"), unit("ab", "cd"), unit("ab")) == ("fold", "site", "person")
+
+
+def test_a_perfect_score_is_only_as_sure_as_the_people_it_counts():
+    table = predictions_of(size=44).assign(fold=0, label=["autism"] * 4 + ["control"] * 40)
+    table = table.assign(p_autism=[0.9] + [0.1] * 43, p_control=[0.1] + [0.9] * 43)
+    found = summarise(table, TWO, Uncertainty("person", 0.25)).set_index("metric")
+    assert found.loc["precision"].tolist() == [1, 0, 1]  # one person was called a patient
+    assert found.loc["specificity", "low"] == pytest.approx(1 - 3 / 40, abs=0.002)

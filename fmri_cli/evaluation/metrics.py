@@ -205,15 +205,28 @@ def estimates(tested: Tested, uncertainty: Uncertainty, names: Sequence[str]) ->
     """The values and the bounds of their 95% intervals, `(3, metrics)`."""
     values = tested.measure(None, names)[0]
     # A perfect score is perfect in every fold and resample, and yet not certain.
-    least = np.where(np.isin(values, (0, 1)), least_error(tested), 0)
+    least = np.where(np.isin(values, (0, 1)), [least_error(tested, name) for name in names], 0)
     errors = (spread.error() for spread in spreads(tested, uncertainty, names))
     margin = np.fmax.reduce([special.stdtrit(freedom, 0.975) * np.maximum(e, least) for e, freedom in errors])
     return np.array([values, values - margin, values + margin]).clip(0, 1)
 
 
-def least_error(tested: Tested) -> float:
-    """Where nothing varies, a few people could still have gone the other way: three, at 95%."""
-    return 1.5 / len(np.unique(tested.person))
+def least_error(tested: Tested, metric: str = "accuracy") -> float:
+    """Where nothing varies, some of those whom the metric counts could have gone the other way: 3, at 95%."""
+    classes = tested.probabilities.shape[1]
+    members, calls = (
+        [len(np.unique(tested.person[of == number])) for number in range(classes)]
+        for of in (tested.labels, tested.chosen)
+    )
+    counted = {"accuracy": sum(members)}
+    if classes == 2:
+        counted |= {
+            "sensitivity": members[1],
+            "f1": members[1],
+            "specificity": members[0],
+            "precision": calls[1],
+        }
+    return 1.5 / max(counted.get(metric, min(members)), 1)
 
 
 def by_group(predictions: pd.DataFrame, classes: Sequence[str], columns: list[str]) -> pd.DataFrame:
