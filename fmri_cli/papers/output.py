@@ -70,9 +70,8 @@ def _key(evidence: Evidence) -> list[str]:
     said = [f"The paper's column is from {evidence.citation}."] * (evidence.name in evidence.paper.reported)
     if evidence.table.kind in (*_LINES, "sizes"):
         units = " or ".join(dict.fromkeys(PLURAL[row.level] for row in evidence.rows))
-        said.append(
-            f"Ours {'are percentages, and ' * evidence.paper.percent}have 95% intervals; n counts tested {units}."
-        )
+        scale = "are percentages, and " * evidence.paper.percent
+        said.append(f"Ours {scale}have 95% intervals; n counts tested {units}.")
     if evidence.table.kind in _LINES:
         said.append("Test people in training are given for real / shuffled labels, where they differ.")
     if evidence.paper.floor and evidence.table.kind == "scores":
