@@ -74,7 +74,7 @@ def scale(bench, sizes=SIZES):
 def memory(bench):
     """GNN-LSTM's windows are the largest input that any model has. Two fits run at once."""
     if bench.full:
-        cohort = [f"data.size={10_000}", f"data.regions={REGIONS}", "data.length=150", "data.rescanned=0"]
+        cohort = ["data.size=10000", "data.regions=116", "data.length=150", "data.rescanned=0"]
         overrides = ["model=gnn_lstm", *cohort, "cv.folds=2", "train.epochs=1", "baselines=[]", "cache_gb=0"]
         run = bench.command(overrides, bench.scratch / "memory", "no-cache")
         yield "10,000 scans, an epoch of gnn_lstm", f"{run.seconds:.0f} s, peak {run.peak_gb:.1f} GB"
