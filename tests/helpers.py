@@ -11,11 +11,13 @@ import pandas as pd
 
 from fmri_cli.actions import evaluate
 from fmri_cli.actions.experiment import Experiment
+from fmri_cli.actions.recipes import stock_recipe
 from fmri_cli.config import CONF, compose
 from fmri_cli.core.cache import Cache
 from fmri_cli.core.progress import Progress
 from fmri_cli.data.abide1 import PHENOTYPES
 from fmri_cli.data.loading import load_cohort
+from fmri_cli.features.inputs import Features
 from fmri_cli.training.backend import choose_device
 from fmri_cli.training.engine import Engine
 
@@ -51,6 +53,10 @@ def command(*overrides, **popen):
     process = start(*overrides, **popen)
     output, errors = process.communicate(timeout=300)
     return process.returncode, output, errors
+
+
+def features_of(**keys):
+    return Features(**stock_recipe("majority").features.model_dump() | keys)
 
 
 def no_cache():

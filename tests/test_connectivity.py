@@ -14,10 +14,10 @@ from fmri_cli.core.errors import UserError
 from fmri_cli.features import spd, tangent
 from fmri_cli.features.connectivity import KINDS, fisher_z, pearson
 from fmri_cli.features.graphs import Graph
-from fmri_cli.features.inputs import Features, matrices_of
+from fmri_cli.features.inputs import matrices_of
 from fmri_cli.features.scans import ScanInputs, TrainingScans
 from fmri_cli.features.windows import Windows
-from tests.helpers import ABIDE, cohort_of, options
+from tests.helpers import ABIDE, cohort_of, features_of, options
 
 REGIONS = 13
 
@@ -37,8 +37,7 @@ def z_scores(series):
 
 
 def ours(kind, series, device="cpu", windows=None, train=slice(None)):
-    graph = Graph(rule="top", share=0.1, k=3)
-    features = Features(connectivity=kind, fisher_z=False, standardise=False, windows=windows, graph=graph)
+    features = features_of(connectivity=kind, windows=windows)
     scans = [torch.tensor(np.array([scan]), dtype=torch.float32, device=device) for scan in series]
     scans = [torch.cat(scans)] if isinstance(series, np.ndarray) else scans
     matrices = torch.cat([matrices_of(batch, ["connectivity"], features)["connectivity"] for batch in scans])

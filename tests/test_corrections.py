@@ -4,17 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from omegaconf import OmegaConf
 from sklearn.linear_model import LinearRegression
 
-from fmri_cli.config import compose
 from fmri_cli.core.errors import UserError
 from fmri_cli.features import covariates
 from fmri_cli.features.correction import Correction
 from fmri_cli.features.fitted import transforms_for
-from fmri_cli.features.inputs import Features
 from fmri_cli.features.scans import ScanInputs, TrainingScans
-from tests.helpers import ABIDE, QUICK, SMALL, FakeAbide, read, run, score
+from tests.helpers import ABIDE, QUICK, SMALL, FakeAbide, features_of, read, run, score
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 SCANS, EDGES = 90, 40
@@ -34,8 +31,7 @@ def corrected(scans, values, confounds=(), preserve=None, train=slice(None), peo
     harmonize = {"method": "none"} if preserve is None else {"method": "combat", "preserve": preserve}
     correction = Correction(confounds=confounds, harmonize=harmonize)
     windows = {"length": 3, "count": 1} if values.ndim == 3 else None
-    keys = OmegaConf.to_container(compose(["model=majority"]).features)
-    features = Features(**keys | {"connectivity": "pearson", "windows": windows})
+    features = features_of(windows=windows)
     tensors = {"edges": torch.tensor(values).float()} | correction.per_scan(scans)
     inputs = ScanInputs({name: tensor.to(device) for name, tensor in tensors.items()})
     rows = torch.arange(len(scans), device=device)[train]
