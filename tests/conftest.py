@@ -11,14 +11,18 @@ import torch
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hypothesis import settings
+from threadpoolctl import ThreadpoolController
 
 from fmri_cli.config import CONF, VERSION_BASE
+from fmri_cli.core.parallel import cores
+from fmri_cli.features.batching import torch_threads
 from fmri_cli.training import identity
 from tests.helpers import ROOT, Mirror
 from tests.offline import sitecustomize
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+_POOLS = ThreadpoolController()
 REAL_DATA = os.environ.get("FMRI_TEST_DATA")
 
 
@@ -30,6 +34,18 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     paths = [Path(sitecustomize.__file__).parent, ROOT, os.environ.get("PYTHONPATH", "")]
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(filter(None, map(str, paths))))
+
+
+@pytest.fixture(autouse=True)
+def _one_core(request, monkeypatch):
+    """The tests already share the cores, so only those marked `all_cores` spread their fits."""
+    one = not request.node.get_closest_marker("all_cores")
+    for name in ("LOKY_MAX_CPU_COUNT", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS") if one else ():
+        monkeypatch.setenv(name, "1")
+    cores.cache_clear()
+    with _POOLS.limit(limits=1), torch_threads(1):
+        yield
+    cores.cache_clear()
 
 
 def pytest_runtest_setup(item):

@@ -34,6 +34,7 @@ def test_help_lists_the_groups_without_importing_anything_slow():
     }
 
 
+@pytest.mark.all_cores
 def test_the_bare_command_learns_the_simulated_effect():
     status, output, errors = command()
     assert (status, errors) == (0, "")
@@ -99,6 +100,7 @@ def test_flags_may_stand_anywhere_and_paths_may_have_accents():
     ]
 
 
+@pytest.mark.all_cores
 def test_a_sweep_puts_its_runs_under_out_and_survives_a_failing_job():
     status, _, errors = command("model=linear", "-m", *SMALL, "cv.folds=2,99,3", "baselines=[]", "out=étude")
     assert status == 1
@@ -138,6 +140,7 @@ def assert_carries_on(*overrides):
 
 
 @pytest.mark.usefixtures("no_figures")
+@pytest.mark.all_cores
 def test_killed_it_leaves_no_worker_and_carries_on():
     process = start(*LONG)
     wait_for_a_fit(process)
@@ -151,6 +154,7 @@ def test_killed_it_leaves_no_worker_and_carries_on():
 
 
 @pytest.mark.usefixtures("no_figures")
+@pytest.mark.all_cores
 def test_ctrl_c_is_explained_and_carries_on():
     process = start(
         *LONG, start_new_session=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)

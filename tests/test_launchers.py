@@ -17,14 +17,7 @@ from fmri_cli.sweeps.record import Record
 from tests.helpers import ROOT, read, run
 from tests.sweeping import LINEAR, jobs, last_sweep, main
 
-pytestmark = pytest.mark.usefixtures("no_figures")
-
-
-@pytest.fixture(autouse=True)
-def _cores_are_counted_afresh():
-    cores.cache_clear()
-    yield
-    cores.cache_clear()
+pytestmark = [pytest.mark.usefixtures("no_figures"), pytest.mark.all_cores]
 
 
 @pytest.mark.parametrize(

@@ -37,12 +37,6 @@ SMALLER = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _cheap(monkeypatch):
-    """Hundreds of runs, too small to repay a process for each fold."""
-    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
-
-
 def arguments(paper, *overrides):
     given = ("action=reproduce", f"experiment={paper}", "device=cpu", "cache=cache", *overrides)
     return list({override.partition("=")[0]: override for override in given}.values())

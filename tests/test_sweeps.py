@@ -98,6 +98,7 @@ def test_a_job_that_becomes_valid_is_no_longer_listed_as_failed():
     assert {path.name.partition("-")[0] for path in Path("runs").iterdir()} == {"linear"}
 
 
+@pytest.mark.all_cores
 def test_networks_share_a_queue_and_end_as_they_do_alone(monkeypatch):
     queues = calls(monkeypatch, engine.cpu, "run")
     assert main("-m", *NETWORK, "train.lr=0.01,1e30,0.001") == 1
@@ -194,6 +195,7 @@ def test_memory_keeps_the_last_value_and_those_that_fit():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the work is done at once")
+@pytest.mark.all_cores
 def test_background_work_does_not_hold_up_its_caller():
     script = """
 import os

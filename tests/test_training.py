@@ -116,6 +116,7 @@ def test_without_a_monitor_the_validation_people_are_trained_on():
     assert list(unwatched.history.curves) == ["train_loss"]
 
 
+@pytest.mark.all_cores
 def test_the_same_seed_gives_the_same_predictions_resumed_or_not():
     whole = run(*SMALL, *QUICK, "out=whole", "cache=one")
     shutil.copytree(whole, "resumed")
@@ -127,6 +128,7 @@ def test_the_same_seed_gives_the_same_predictions_resumed_or_not():
         ).read_bytes() == expected
 
 
+@pytest.mark.all_cores
 def test_a_fit_does_not_depend_on_which_others_ran():
     alone, among_others = first_fit(), first_fit("cv.repeats=2", "baselines=[linear]")
     for name, weights in alone.state.items():
@@ -160,6 +162,7 @@ def test_bf16_only_where_the_cpu_has_it(native, monkeypatch):
     assert choose_precision("auto", CPU.device) == ("bf16" if native else "fp32")
 
 
+@pytest.mark.all_cores
 def test_divergence_is_explained(device):
     with pytest.raises(UserError, match=r"diverged in epoch .* Lower train\.lr"):
         run(*SMALL, *QUICK, "train.lr=1e30", "train.epochs=5", f"device={device}")
