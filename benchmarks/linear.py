@@ -27,18 +27,22 @@ def tangent(bench):
     ours = bench.command(overrides, bench.scratch / "tangent", "tangent-cache")
     yield "fmri-run, cold cache", f"{ours.seconds:.1f} s; AUC {ours.score()}"
     _, cohort, splits, _ = bench.load(overrides)
-    seconds = len(splits) * _peer_fold(cohort, splits[0], bench.scratch / "nilearn-alone.json")["seconds"]
-    yield (
-        "nilearn and scikit-learn as they come",
-        f"{seconds:.0f} s, extrapolated: {seconds / ours.seconds:.1f}x",
-    )
+    if bench.full:  # one such fold takes minutes
+        seconds = len(splits) * _peer_fold(cohort, splits[0], bench.scratch / "nilearn-alone.json")["seconds"]
+        yield (
+            "nilearn and scikit-learn as they come",
+            f"{seconds:.0f} s, extrapolated: {seconds / ours.seconds:.1f}x",
+        )
 
     folder = (bench.folder if bench.full else bench.scratch) / f"nilearn-{cohort.fingerprint[:10]}"
     chosen = splits if bench.full else splits[: cores()]
     folds = Parallel(cores())(delayed(_peer_fold)(cohort, s, folder / f"fold{s.fold}.json") for s in chosen)
     seconds = np.mean([fold["seconds"] for fold in folds]) * math.ceil(len(splits) / cores())
     how = ", extrapolated" * (len(chosen) < len(splits))
-    yield "the same, one fold per core", f"{seconds:.0f} s{how}: {seconds / ours.seconds:.1f}x"
+    yield (
+        "nilearn and scikit-learn, one fold per core",
+        f"{seconds:.0f} s{how}: {seconds / ours.seconds:.1f}x",
+    )
     peer = pd.Series({person: p for fold in folds for person, p in fold["probabilities"].items()})
     own = pd.read_csv(ours.out / "predictions.csv", dtype={"person": str}).set_index("person").loc[peer.index]
     aucs = [roc_auc_score(own["label"] == "autism", scores) for scores in (peer, own["p_autism"])]

@@ -121,4 +121,13 @@ def _quietly(call):
         logging.disable(logging.NOTSET)
 
 
+def command(model, bench):
+    """The model's defaults on the benchmark cohort. Only in the full benchmark, and on a GPU."""
+    if bench.full or bench.device == "cuda":
+        overrides = [f"model={model}", *BENCHMARK_COHORT, "baselines=[]"]
+        done = bench.command(overrides, bench.folder / f"{model}-{bench.device}", "own-cache")
+        yield "AUC, accuracy", f"{done.score()}, {done.score('accuracy')} in {done.seconds:.0f} s"
+
+
 BENCHMARKS = {f"peers.{model}": partial(race, model) for model in MODELS}
+BENCHMARKS |= {f"{model}.command": partial(command, model) for model in MODELS}

@@ -50,8 +50,9 @@ def abide(bench):
     yield "fmri-run, warm cache", f"{warm:.2f} s"
 
 
-def scale(bench, sizes=SIZES):
+def scale(bench):
     """Simulated scans as text files, through `data=table`. Every figure starts from an empty cache."""
+    sizes = SIZES if bench.full else SIZES[:1]
     folder, cache = bench.scratch / "scale", bench.scratch / "scale-cache"
     sheet, first = _write_scans(folder, max(sizes)), None
     for size in sizes:
@@ -63,11 +64,9 @@ def scale(bench, sizes=SIZES):
         for stage, seconds in stages.items():
             ratio = f": {seconds / first[stage]:.1f}x that of {sizes[0]:,}" * (size != sizes[0])
             yield f"{size:,} scans, {stage}", f"{seconds:.1f} s{ratio}"
-        # Two fits of a fold's size are as many as two cores hold in memory at once.
-        fits, scheme = (10, []) if bench.full else (2, ["cv=holdout", "cv.test=0.1", "cv.repeats=2"])
-        run = bench.command(overrides + scheme, bench.scratch / f"scale-{size}", cache.name)
+        run = bench.command(overrides, bench.scratch / f"scale-{size}", cache.name)
         shutil.rmtree(cache)
-        yield f"{size:,} scans, whole command, {fits} fits", f"{run.seconds:.0f} s, peak {run.peak_gb:.1f} GB"
+        yield f"{size:,} scans, whole command, 10 fits", f"{run.seconds:.0f} s, peak {run.peak_gb:.1f} GB"
     shutil.rmtree(folder)
 
 
