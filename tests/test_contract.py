@@ -1,4 +1,7 @@
-"""What every model owes. Each file in `conf/model/` is covered, so a new one inherits these tests."""
+"""What every model owes. Each file in `conf/model/` is covered, so a new one inherits these tests.
+
+That a saved fit predicts the same is in `test_predict.py`, for every model too.
+"""
 
 from dataclasses import replace
 

@@ -120,7 +120,8 @@ def test_sites_that_happen_to_agree_do_not_narrow_the_interval():
     )
     by_site, by_person = (summarise(table, TWO, Uncertainty(unit, 0.5)) for unit in ("site", "person"))
     imperfect = by_person["value"] < 1
-    pd.testing.assert_frame_equal(by_site[imperfect], by_person[imperfect])
+    margins = [(found["value"] - found["low"])[imperfect] for found in (by_site, by_person)]
+    np.testing.assert_allclose(margins[0] / margins[1], np.sqrt(1 + 3 * 0.5), rtol=0.01)  # shared training
     assert (by_site["low"] <= by_person["low"]).all() and (by_person["low"] < by_person["value"]).all()
 
 

@@ -16,11 +16,7 @@ from fmri_cli.models.gnn_lstm import GnnLstm
 from fmri_cli.models.layers import Dropout, GraphConv, tanh
 from fmri_cli.models.linear import Linear, calibrate, ridge_path, spectrum_of_gram, spectrum_of_rows
 from fmri_cli.models.pooling import DGPool
-from fmri_cli.training import loop
-from fmri_cli.training.job import Job
-from fmri_cli.training.network import split_output
-from fmri_cli.training.store import load_fit
-from tests.helpers import ABIDE, QUICK, SMALL, options, prepare, read, run, score
+from tests.helpers import ABIDE, QUICK, SMALL, options, read, run, score
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 TOP = Graph(rule="top", share=0.3, k=1)
@@ -153,32 +149,6 @@ def test_majority_predicts_the_training_peoples_shares():
         np.testing.assert_allclose(
             fold["p_patient"], (labels.drop(fold["person"]) == "patient").mean(), atol=1e-6
         )
-
-
-@pytest.mark.parametrize("model", options("model"))
-def test_three_classes_and_a_saved_fit_predicts_the_same(model, device):
-    overrides = [
-        f"model={model}",
-        *SMALL,
-        *QUICK,
-        "data.classes=3",
-        "train.precision=fp32",
-        f"device={device}",
-    ]
-    saved = load_fit(run(*overrides) / "fits" / model / "repeat0-fold0.json")
-    recipe, cohort, splits, engine = prepare(*overrides)
-    job = Job.of(recipe, cohort, splits[0])
-    feed, _ = loop.fit_transforms(job, engine.inputs(recipe, cohort))
-    restored = recipe.build(saved.shapes).to(engine.device).eval()
-    weights = {
-        name.removeprefix("model."): torch.tensor(v)
-        for name, v in saved.state.items()
-        if name.startswith("model.")
-    }
-    restored.load_state_dict(weights)
-    logits = split_output(restored(**feed.batch(feed.tensor(job.test_rows))))[0]
-    assert logits.shape == (len(job.test_rows), 3)
-    np.testing.assert_allclose(logits.softmax(1).numpy(force=True), saved.probabilities, atol=1e-3)
 
 
 @pytest.mark.parametrize("connectivity", options("connectivity"))
