@@ -58,10 +58,15 @@ def _table(runs):
             )
             * (row.rank > 1),
             "p": tables.p_value(row.p_adjusted) * (row.rank > 1),
-            "Seconds": round(by_model[row.model].facts["timings"]["seconds"]),
+            "Seconds a fit": f"{_seconds_a_fit(by_model[row.model]):.1f}",
         }
         for row in ranked.itertuples()
     )
+
+
+def _seconds_a_fit(run):
+    """Not the run's own time: a sweep trains several runs' folds side by side."""
+    return run.facts["timings"]["fit_seconds"][run.model] / (run.folds["model"] == run.model).sum()
 
 
 if __name__ == "__main__":

@@ -111,3 +111,15 @@ def test_the_training_view_holds_training_rows_only():
     train = TrainingScans(ScanInputs({"x": values}), torch.tensor([0, 2, 3]), torch.tensor([0, 0, 1]))
     assert train.mean("x").item() == 5.5  # the first person's two scans count as one
     assert train.gram("x").tolist() == [[1, 3, 9], [3, 9, 27], [9, 27, 81]]
+
+
+def test_work_is_remembered_only_for_the_same_people_and_values():
+    shared, people = ScanInputs({"x": torch.tensor([[1.0], [2.0], [4.0]])}), torch.arange(2)
+
+    def total(inputs, rows):
+        train = TrainingScans(inputs, torch.tensor(rows), people)
+        return train.remembered("x", "total", lambda: (train.take("x").sum(),))[0]
+
+    assert total(shared, [0, 1]) is total(shared, [0, 1])
+    assert (total(shared, [0, 1]), total(shared, [0, 2])) == (3, 5)
+    assert total(shared.derive("x", lambda rows: 10 * shared.take("x", rows), now=True), [0, 1]) == 30

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Protocol, TypeVar
 
 import torch
@@ -12,7 +12,9 @@ from fmri_cli.features.batching import home_for, piece_size, spread
 
 Batch = dict[str, Tensor]
 R = TypeVar("R")
+Tensors = TypeVar("Tensors", bound=tuple[Tensor, ...])
 _GRAM_BLOCK = 256
+_REMEMBERED_BYTES = 100e6
 
 
 class Rows(Protocol):
@@ -54,6 +56,7 @@ class ScanInputs:
         self._pending: dict[str, Callable[[Tensor], Tensor]] = {}
         self._shared: ScanInputs | None = None
         self._grams: dict[str, Tensor] = {}
+        self._remembered: dict[Hashable, Any] = {}
         self._lock = threading.Lock()
 
     @property
@@ -91,13 +94,31 @@ class ScanInputs:
 
     def gram(self, name: str) -> Tensor:
         """The scans' dot products. An entry depends on two scans only, so all folds share the matrix."""
+        owner = self._owner(name)
+        with owner._lock:
+            if name not in owner._grams:
+                owner._grams[name] = _gram(self.tensors[name].flatten(1), self.device)
+            return owner._grams[name]
+
+    def remembered(self, name: str, key: Hashable, make: Callable[[], Tensors]) -> Tensors:
+        """What `make` computes from the input `name`, kept for later runs while there is room."""
+        owner = self._owner(name)
+        if (name, key) in owner._remembered:
+            return owner._remembered[name, key]
+        made = make()
+        with owner._lock:
+            if (
+                sum(t.nbytes for kept in (made, *owner._remembered.values()) for t in kept)
+                < _REMEMBERED_BYTES
+            ):
+                owner._remembered[name, key] = made
+        return made
+
+    def _owner(self, name: str) -> "ScanInputs":
+        """The inputs of all folds, unless this fold has transformed `name`."""
         assert name not in self._pending
-        if self._shared is not None and self._shared.tensors[name] is self.tensors[name]:
-            return self._shared.gram(name)
-        with self._lock:
-            if name not in self._grams:
-                self._grams[name] = _gram(self.tensors[name].flatten(1), self.device)
-            return self._grams[name]
+        shared = self._shared
+        return shared if shared is not None and shared.tensors[name] is self.tensors[name] else self
 
 
 def _gram(values: Tensor, device: torch.device) -> Tensor:
@@ -131,6 +152,11 @@ class TrainingScans:
 
     def gram(self, name: str) -> Tensor:
         return self._inputs.gram(name)[self._rows.unsqueeze(1), self._rows]
+
+    def remembered(self, name: str, what: str, make: Callable[[], Tensors]) -> Tensors:
+        """`make()`, which may read only the input `name`. Fits on these very rows and people share it."""
+        key = (what, *(values.numpy(force=True).tobytes() for values in (self._rows, self.people)))
+        return self._inputs.remembered(name, key, make)
 
     def map(self, name: str, function: Callable[[Tensor, Tensor], R]) -> Iterator[R]:
         """Call `function(values, positions)` on pieces of the scans, on every core."""

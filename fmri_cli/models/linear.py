@@ -39,18 +39,22 @@ class Linear(Estimator):
         targets = nn.functional.one_hot(train.labels_of_people(labels), len(self.bias)).double()
         people = len(targets)
         share = train.weights * people  # a person is the mean of their scans
-        if self.weight.shape[1] < people:
-            spectrum = spectrum_of_rows(
-                _sum_by_person(train.take(name).flatten(1).double(), share, train.people)
-            )
-        else:
+
+        def spectrum() -> tuple[Tensor, Tensor]:
+            if self.weight.shape[1] < people:
+                return spectrum_of_rows(
+                    _sum_by_person(train.take(name).flatten(1).double(), share, train.people)
+                )
             by_scan = _sum_by_person(train.gram(name), share, train.people)
-            spectrum = spectrum_of_gram(_sum_by_person(by_scan.T, share, train.people))
-        ridge = best_ridge(spectrum, targets, self.penalties)
-        coefficients = (ridge.duals[train.people] * share.unsqueeze(1)).T
-        weight = sum(train.map(name, lambda values, at: coefficients[:, at] @ values.flatten(1).double()))
-        self.weight.copy_(torch.as_tensor(weight))
-        self.bias.copy_(ridge.offset - self.weight.double() @ train.mean(name).flatten())
+            return spectrum_of_gram(_sum_by_person(by_scan.T, share, train.people))
+
+        ridge = best_ridge(train.remembered(name, "spectrum", spectrum), targets, self.penalties)
+        # One pass over the scans gives each class's weights and, in a last row, the mean scan.
+        factors = torch.column_stack([ridge.duals[train.people] * share.unsqueeze(1), train.weights]).T
+        parts = train.map(name, lambda values, at: factors[:, at] @ values.flatten(1).double())
+        sums = torch.as_tensor(sum(parts))
+        self.weight.copy_(sums[:-1])
+        self.bias.copy_(ridge.offset - self.weight.double() @ sums[-1])
         return ridge.history
 
     def forward(self, **inputs: Tensor) -> Tensor:
