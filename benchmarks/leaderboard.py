@@ -16,7 +16,7 @@ from fmri_cli.training.backend import choose_device, describe
 
 FOLDER = Path("outputs/leaderboard")
 NEEDS_IMAGES = {"volume_ecc": "it reads 4D images, a very large download"}
-NEEDS_GPU = {"skip_vote": "it takes hours without a GPU"}
+NEEDS_GPU = {"skip_vote": "its segments make it slow without a GPU"}
 
 
 def main(arguments):
@@ -52,6 +52,7 @@ def _table(runs):
         {
             "Model": row.model,
             "AUC": tables.estimate(*by_model[row.model].score("auc")),
+            "Pooled AUC": by_model[row.model].score("auc_pooled")[0],
             "Accuracy": tables.estimate(*by_model[row.model].score("accuracy")),
             "AUC against the best": tables.estimate(
                 row.difference, row.difference_low, row.difference_high, signed=True

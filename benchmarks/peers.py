@@ -35,7 +35,7 @@ MODELS = {
 }
 # People (None for all), folds and epochs.
 QUICK = {"mean_mlp": (None, 2, 30), "bnt": (160, 2, 3), "brainnetcnn": (80, 2, 2)}
-FULL = {"mean_mlp": (None, 10, 30), "bnt": (None, 10, 3), "brainnetcnn": (None, 10, 1)}
+FULL = {"mean_mlp": (None, 10, 30), "bnt": (None, 2, 3), "brainnetcnn": (None, 2, 1)}
 ON_A_GPU = (None, 10, 50)
 
 
