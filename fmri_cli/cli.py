@@ -74,6 +74,8 @@ def _tidy_override(override: str) -> str:
 
 
 def _fail(error: Exception) -> NoReturn:
+    if isinstance(error, BrokenPipeError):  # as after `| head`: nobody is reading
+        os._exit(141)
     if not isinstance(error, EXPLAINED):
         traceback.print_exception(error)
     _exit(1, f"Error: {explain(error)}")
