@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from fmri_cli.actions.recipes import flatten, recipe_of
+from fmri_cli.actions.recipes import recipe_of
 from fmri_cli.commands import is_tunable
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.hashing import digest
-from fmri_cli.core.settings import parse
+from fmri_cli.core.settings import flatten, parse
 from fmri_cli.evaluation.tuning import Candidate, Rule, Tuning
 
 _MOST_CANDIDATES = 1000

@@ -12,7 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from fmri_cli.actions.experiment import General
 from fmri_cli.actions.new_scans import OneScan, already_met, in_atlases, in_classes, load_new
-from fmri_cli.actions.saved import Fold, UsesRun, folds_of, subset
+from fmri_cli.actions.saved import Fold, UsesRun, folds_of
 from fmri_cli.actions.sections import own_settings, resolve, target
 from fmri_cli.config import compose
 from fmri_cli.core.cache import Cache
@@ -149,7 +149,7 @@ class _Scorer:
         with self.progress.task(f"Applying {folds[0].saved.recipe.name}", len(self.cohort.scans)) as advance:
             for _, group in alike:
                 for rows in np.array_split(group.index, -(-len(group) // _SCANS_AT_ONCE)):
-                    part = subset(self.cohort, rows)
+                    part = self.cohort.take(rows)
                     found, remark = self._of_part(part, folds, met)
                     tables += found
                     remarks |= dict.fromkeys(part.scans["scan"], remark) if remark else {}

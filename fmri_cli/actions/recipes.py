@@ -1,6 +1,6 @@
 """From a config's values to the recipes of its model and baselines."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Annotated, Any
@@ -12,7 +12,7 @@ from yaml import YAMLError
 from fmri_cli.actions.sections import resolve, target
 from fmri_cli.config import compose, own_folders
 from fmri_cli.core.errors import UserError
-from fmri_cli.core.settings import Settings, parse
+from fmri_cli.core.settings import Settings, flatten, parse
 from fmri_cli.features.correction import Correction
 from fmri_cli.features.inputs import Features
 from fmri_cli.own_configs import fault_in
@@ -86,11 +86,3 @@ def ignored_keys(model: Recipe, stock: Stock) -> tuple[str, ...]:
         key for key, value in everything(model).items() if value != defaults.get(key) and key not in used
     ]
     return tuple(key.replace("features.connectivity", "connectivity") for key in changed)
-
-
-def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

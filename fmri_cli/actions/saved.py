@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +64,7 @@ class Study:
     progress: Progress
 
     def applied(self, fold: Fold, people: tuple[str, ...]) -> tuple[Applied, Examples]:
-        examples = fold.saved.examples(subset(self.cohort, self.cohort.rows(people)), self.device, self.cache)
+        examples = fold.saved.examples(self.cohort.take(self.cohort.rows(people)), self.device, self.cache)
         return fold.saved.on(examples), examples
 
     def held_out(self, least: int = 1) -> list[Fold]:
@@ -116,11 +116,6 @@ def spread_sample(people: tuple[str, ...], most: int | None) -> tuple[str, ...]:
     """At even steps through the sorted ids, which spreads them over the sites."""
     count = min(len(people), most or len(people))
     return tuple(people[index * len(people) // count] for index in range(count))
-
-
-def subset(cohort: Cohort, rows: Any) -> Cohort:
-    series = {atlas: [arrays[row] for row in rows] for atlas, arrays in cohort.series.items()}
-    return replace(cohort, scans=cohort.scans.iloc[rows].reset_index(drop=True), series=series)
 
 
 def _typed(command: DictConfig, run: Run) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Typed settings, checked before any work starts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -47,3 +47,12 @@ def parse(kind: type[S], values: Mapping[str, Any], section: str = "") -> S:
                 value = "null" if problem["input"] is None else problem["input"]
                 sentences[key] = f"{key}={value} is not possible: {why[0].lower()}{why[1:]}."
         raise UserError(" ".join(sentences.values())) from None
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested settings by their keys as they are typed: `train.lr`."""
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

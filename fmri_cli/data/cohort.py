@@ -1,7 +1,7 @@
 """The people and scans of an experiment."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -39,6 +39,11 @@ class Cohort:
         """A hash of the content, whatever folder it was read from."""
         columns = ["person", "scan", "site", "label", "age", "sex", "motion", "tr", "digest"]
         return digest(self.classes, self.scans.filter(columns).to_csv(index=False, lineterminator="\n"))
+
+    def take(self, rows: Sequence[int] | np.ndarray) -> "Cohort":
+        """The cohort with these rows as its scans, in this order. A row may be taken twice."""
+        series = {atlas: [arrays[row] for row in rows] for atlas, arrays in self.series.items()}
+        return replace(self, scans=self.scans.iloc[rows].reset_index(drop=True), series=series)
 
     def rows(self, people: Sequence[str]) -> np.ndarray:
         """The row numbers of these people's scans."""

@@ -65,8 +65,7 @@ class Protocol(Settings):
         # Numbers, because ids joined from the users' own could collide.
         numbers = scans.groupby([*self._unit_columns, "copy"], sort=False).ngroup()
         scans = scans.assign(person=numbers.map("unit{:07d}".format))
-        series = {atlas: [arrays[row] for row in scans.index] for atlas, arrays in cohort.series.items()}
-        cohort = replace(cohort, scans=scans.reset_index(drop=True), series=series)
+        cohort = replace(cohort.take(scans.index), scans=scans.reset_index(drop=True))
         return Plan(cohort, scheme.split(cohort.people))
 
     @property

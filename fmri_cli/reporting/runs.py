@@ -3,7 +3,7 @@
 import io
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,7 @@ import yaml
 
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.files import unescape
+from fmri_cli.core.settings import flatten
 from fmri_cli.evaluation.metrics import METRICS, Tested, Uncertainty
 from fmri_cli.reporting.marks import marks_of
 
@@ -76,7 +77,7 @@ class Run:
     @cached_property
     def settings(self) -> dict[str, Any]:
         """The config, by keys as they are typed: `train.lr`."""
-        return dict(_flatten(self.config))
+        return dict(flatten(self.config))
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
@@ -212,11 +213,3 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
     if not facts.get("finished"):
         raise UserError(f"{path} is not finished. Its command carries on where it stopped.")
     return Run(path, facts)
-
-
-def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value

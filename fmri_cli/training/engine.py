@@ -91,8 +91,7 @@ class Engine:
         recipe.features.check(recipe.inputs, cohort)
         recipe.covariates(cohort.scans)
         if recipe.is_network:
-            series = {atlas: scans[:1] for atlas, scans in cohort.series.items()}
-            first = replace(cohort, scans=cohort.scans[:1], series=series)
+            first = cohort.take([0])
             inputs = compute_inputs(
                 first, recipe.inputs, recipe.features, torch.device("cpu"), self.cache, Progress()
             )
@@ -111,12 +110,6 @@ class Engine:
         folds, inputs = len({split.fold for split in splits}), self.inputs_key(recipe, units)
         jobs = [Job.of(recipe, units, split) for split in splits]
         return [Order(job, units, inputs, digest(common, vars(job.split)), folder, folds) for job in jobs]
-
-    def cross_validate(
-        self, recipe: Recipe, cohort: Cohort, splits: Sequence[Split], folder: Path
-    ) -> list[Fit]:
-        """One fit per split, without its tensors, which stay in `folder`. Fits already there are reused."""
-        return self.obtain(self.orders(recipe, cohort, splits, folder))
 
     def obtain(self, orders: Sequence[Order]) -> list[Fit]:
         """The orders' fits, without their tensors. The first that fails stops the others."""
