@@ -1,10 +1,14 @@
 """Content hashes."""
 
 import json
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xxhash
+
+from fmri_cli.core.mistakes import PACKAGE
 
 
 def digest(*values: Any) -> str:
@@ -19,3 +23,16 @@ def digest(*values: Any) -> str:
         state.update(len(content).to_bytes(8))
         state.update(content)
     return state.hexdigest()
+
+
+def source_digest(path: Path) -> str:
+    """A hash of a source file, whichever line ends its checkout has."""
+    return digest(path.read_bytes().replace(b"\r\n", b"\n"))
+
+
+@cache
+def code_version(*patterns: str) -> str:
+    """A hash of this package's files, such as "features/*.py", as they were when it was first asked for."""
+    found = {pattern: sorted(PACKAGE.glob(pattern)) for pattern in patterns}
+    assert all(found.values()), f"A pattern names no file: {found}"
+    return digest([source_digest(path) for paths in found.values() for path in paths])

@@ -10,7 +10,7 @@ from types import ModuleType
 
 from pydantic_core import to_jsonable_python
 
-from fmri_cli.core.hashing import digest
+from fmri_cli.core.hashing import code_version, digest, source_digest
 from fmri_cli.core.mistakes import PACKAGE, in_library
 from fmri_cli.training.arguments import TARGET
 from fmri_cli.training.recipe import Recipe
@@ -22,10 +22,9 @@ _imported: dict[ModuleType, dict[Path, str]] = {}
 
 
 def recipe_identity(recipe: Recipe, precision: str) -> str:
-    engine = _hashes(path for pattern in _ENGINE for path in PACKAGE.glob(pattern))
     settings = to_jsonable_python(recipe.settings())
     settings.get("train", {}).pop("precision", None)  # what counts is what `auto` came to
-    return digest(recipe.model.__qualname__, settings, precision, sorted(engine.values()), model_code(recipe))
+    return digest(recipe.model.__qualname__, settings, precision, code_version(*_ENGINE), model_code(recipe))
 
 
 def model_modules(recipe: Recipe) -> list[str]:
@@ -55,7 +54,7 @@ def forget_edited() -> None:
 
 
 def _hashes(files: Iterable[Path]) -> dict[Path, str]:
-    return {path: digest(path.read_bytes().replace(b"\r\n", b"\n")) for path in files}
+    return {path: source_digest(path) for path in files}
 
 
 def _file(module: ModuleType) -> Path:
