@@ -3,11 +3,14 @@
 Nothing slow is imported here, so that `--help` answers at once.
 """
 
+import atexit
+import gc
 import importlib
 import os
 import re
 import sys
 import traceback
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import hydra
@@ -15,7 +18,8 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
 from fmri_cli.commands import as_list, flags_of, overrides_of, with_first_options
-from fmri_cli.config import CONF, VERSION_BASE
+from fmri_cli.config import CONF, VERSION_BASE, order_stock
+from fmri_cli.core.assistant import assistant, delegate
 from fmri_cli.core.errors import UserError
 from fmri_cli.messages import EXPLAINED, RESUME, explain
 from fmri_cli.own_configs import fault_in_command
@@ -28,9 +32,19 @@ _typed: list[str] = []  # the command's arguments
 def _dispatch(config: DictConfig) -> None:
     try:
         use_own_folders()
-        importlib.import_module(f"fmri_cli.actions.{config.action}").run(config, sweep=False)
+        with assistant():
+            _look_ahead(config)
+            importlib.import_module(f"fmri_cli.actions.{config.action}").run(config, sweep=False)
     except EXPLAINED as error:
         _fail(error)
+
+
+def _look_ahead(config: DictConfig) -> None:
+    """Start what a run will ask for. The config is not checked yet, and a wrong guess costs nothing."""
+    with suppress(Exception):
+        if config.action == "evaluate":
+            order_stock([*config.baselines, config.model.name])
+            delegate("fmri_cli.reporting.figures:warm_up")
 
 
 class Sweeping(Callback):
@@ -46,6 +60,9 @@ class Sweeping(Callback):
 
 
 def main() -> None:
+    # Searching the libraries' million objects for garbage would take a third of the imports' time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors, not print them
     os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")  # or only 8 streams run at once
     try:

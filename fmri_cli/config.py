@@ -1,6 +1,6 @@
 """Where the configs are, and composing them outside the command line. Imports nothing slow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -10,10 +10,13 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from fmri_cli.core.assistant import delegate
+
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel has the configs inside the package; a checkout has them beside it.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf" / "config.yaml").is_file() else _PACKAGE.parent / "conf"
 VERSION_BASE = "1.3"
+_stock: dict[str, Callable[[], DictConfig]] = {}
 
 # `cv.test_data` is typed like `data`: a source, then its keys. YAML cannot leave a node open to new keys.
 for _name in ("same", *(path.stem for path in (CONF / "data").glob("*.yaml"))):
@@ -28,6 +31,21 @@ def compose(overrides: Sequence[str]) -> DictConfig:
     with nullcontext() if running else hydra.initialize_config_dir(str(CONF), version_base=VERSION_BASE):
         paths = [f"'{path}'" for path in _search_path_key()]
         return hydra.compose("config", [f"hydra.searchpath=[{','.join(paths)}]"] * bool(paths) + [*overrides])
+
+
+def stock_config(model: str) -> DictConfig:
+    """The config of `model=<model>` alone. Composing is slow, so it is kept unless a user may edit it."""
+    if own_folders():
+        return compose([f"model={model}"])
+    order_stock([model])
+    return _stock[model]()
+
+
+def order_stock(models: Iterable[str]) -> None:
+    """Have these configs made while this process does something else."""
+    for model in models:
+        if model not in _stock:
+            _stock[model] = delegate("fmri_cli.config:compose", [f"model={model}"])
 
 
 def own_folders() -> list[Path]:

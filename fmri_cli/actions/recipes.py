@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache
 from typing import Annotated, Any
 
 from hydra.errors import HydraException
@@ -10,7 +9,7 @@ from pydantic import Field
 from yaml import YAMLError
 
 from fmri_cli.actions.sections import resolve, target
-from fmri_cli.config import compose, own_folders
+from fmri_cli.config import own_folders, stock_config
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.settings import Settings, flatten, parse
 from fmri_cli.features.correction import Correction
@@ -43,14 +42,7 @@ def recipe_of(values: Mapping[str, Any]) -> Recipe:
 
 def stock_recipe(name: str) -> Recipe:
     """The recipe of `model=<name>` alone."""
-    return recipe_of(_stock_values(name) if own_folders() else _built_in_values(name))
-
-
-def _stock_values(name: str) -> dict[str, Any]:
-    return resolve(compose([f"model={name}"]))
-
-
-_built_in_values = cache(_stock_values)  # composing takes a fifth of a second, and only users edit files
+    return recipe_of(resolve(stock_config(name)))
 
 
 def baseline_of(name: str, model: Recipe, stock: Stock, *, tuned: bool) -> Recipe | None:

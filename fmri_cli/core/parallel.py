@@ -75,6 +75,16 @@ def wait_until_safe_to_fork(seconds: float = 2) -> bool:
     return False
 
 
+def exit_with_parent() -> None:
+    """Make this child process end when its parent does, however that happens."""
+
+    def watch(parent: BaseProcess) -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, args=[multiprocessing.parent_process()], daemon=True).start()
+
+
 class Background:
     """Work that the caller need not wait for, each piece in a forked process. It must not touch a GPU.
 

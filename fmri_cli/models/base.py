@@ -11,12 +11,12 @@ and `eager = True`, if its steps cannot be replayed from a CUDA graph.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 from torch import Tensor, nn
 
 from fmri_cli.features.scans import Batch, TrainingScans
+from fmri_cli.models.history import History
 
 
 @dataclass(frozen=True)
@@ -41,17 +41,6 @@ class Stage:
     module: nn.Module
     prepare: Callable[..., Batch] | None = None
     epochs: int | None = None  # a limit below `train.epochs`
-
-
-@dataclass(frozen=True)
-class History:
-    """How a fit went: curves over epochs or over a tuned value, and the point that was kept."""
-
-    axis: str = ""
-    steps: list[float] = field(default_factory=list)
-    curves: dict[str, list[Any]] = field(default_factory=dict)
-    chosen: float | None = None
-    stages: dict[str, int] = field(default_factory=dict)  # each one's first step, if there are several
 
 
 class Estimator(nn.Module, ABC):

@@ -15,7 +15,8 @@ from scipy import optimize, special
 from torch import Tensor, nn
 
 from fmri_cli.features.scans import TrainingScans
-from fmri_cli.models.base import Estimator, History, Shapes
+from fmri_cli.models.base import Estimator, Shapes
+from fmri_cli.models.history import History
 
 Penalties = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 _MIN_SLOPE = 1e-3  # calibration may flatten the ranking of people, but never reverse it

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 
 from fmri_cli.core.settings import ONE_OR_LIST
 from fmri_cli.features.scans import ScanInputs, TrainingScans
-from fmri_cli.models.base import Estimator, History, Shapes
+from fmri_cli.models.base import Estimator, Shapes
+from fmri_cli.models.history import History
 from fmri_cli.models.linear import Penalties, best_ridge, spectrum_of_gram
 
 Candidates = Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1), ONE_OR_LIST]

@@ -13,7 +13,8 @@ from pydantic import PositiveFloat
 from torch import Tensor, nn
 
 from fmri_cli.features.scans import TrainingScans
-from fmri_cli.models.base import Estimator, History, Shapes
+from fmri_cli.models.base import Estimator, Shapes
+from fmri_cli.models.history import History
 
 
 class Svm(Estimator):

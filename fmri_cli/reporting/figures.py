@@ -1,31 +1,30 @@
 """The figures of a run, as PNG and PDF."""
 
-from __future__ import annotations
-
 import io
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from matplotlib.ticker import MaxNLocator
 
 from fmri_cli.core.files import atomic, write_bytes
 from fmri_cli.evaluation import metrics
-from fmri_cli.reporting.marks import published
+from fmri_cli.models.history import History
+from fmri_cli.reporting.drawing import Drawing
 
-if TYPE_CHECKING:  # comparing runs needs no torch
-    from fmri_cli.models.base import History
-    from fmri_cli.reporting.results import Results
+# Embedding letters from the whole DejaVu Sans takes longer than drawing a figure, so its ASCII comes first.
+fontManager.addfont(Path(__file__).parent / "font" / "ascii.ttf")
 
 # Okabe and Ito's colours, which stay distinct with colour blindness.
 COLOURS = ("#0072B2", "#999999", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
 STYLE: dict = {
+    "font.family": ["DejaVu Sans ASCII", "DejaVu Sans"],
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -40,18 +39,23 @@ _LETTERS_PER_INCH = 13.5
 _PLURALS = {"person": "people", "scan": "scans", "segment": "segments"}
 
 
-def write_figures(results: Results, folder: Path) -> None:
-    title, classes = f"{results.model} on {results.data_title}", results.cohort.classes
-    if results.mark:
-        title += f"\n{published(results.plan.leaked_people, results.protocol.shortcuts)}"
-    levels = results.levels[results.model]
-    shown = dict(reversed(levels.items())) if "segment" in levels else {"person": levels["person"]}
+def write_figures(drawing: Drawing, folder: Path) -> None:
     with matplotlib.rc_context(STYLE):
-        save_figure(confusion(shown, classes), title, folder, "confusion")
-        save_figure(roc(results.predictions, classes), title, folder, "roc")
-        save_figure(
-            _training([fit.history for fit in results.fits[results.model]]), title, folder, "training"
-        )
+        figures = {
+            "confusion": confusion(drawing.levels, drawing.classes),
+            "roc": roc(drawing.predictions, drawing.classes),
+            "calibration": calibration(drawing.predictions, drawing.classes),
+            "training": _training(drawing.histories),
+        }
+        for name, figure in figures.items():
+            save_figure(figure, drawing.title, folder, name)
+
+
+def warm_up() -> None:
+    """Load what matplotlib leaves until its first figure."""
+    with matplotlib.rc_context(STYLE):
+        png(figure := _square(0)[0], "")
+        figure.savefig(io.BytesIO(), format="pdf")
 
 
 def save_figure(figure: Figure, title: str, folder: Path, name: str) -> None:

@@ -15,12 +15,14 @@ from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.files import PARTIAL_SUFFIX, write_bytes, write_csv, write_json
 from fmri_cli.core.hashing import digest
 from fmri_cli.core.progress import Progress
+from fmri_cli.reporting import report
 from fmri_cli.reporting.results import COHORT_COLUMNS, Results
 from fmri_cli.reporting.runs import ERROR_LOG, FORMAT, Run
 
 _TABLES = ["cohort", "splits", "predictions", "baselines", "metrics", "folds", "sites", "confusion"]
 _TABLES += ["units", "unit_metrics", "unit_confusion"]
-_FIGURES = [f"{name}.{suffix}" for name in ("confusion", "roc", "training") for suffix in ("png", "pdf")]
+_PICTURES = ("confusion", "roc", "calibration", "training")
+_FIGURES = [f"{name}.{suffix}" for name in _PICTURES for suffix in ("png", "pdf")]
 _FIGURES += ["report.html"]
 _DATA = ("config.yaml", *(f"{name}.csv" for name in _TABLES))
 FILES = (*_DATA, *_FIGURES)
@@ -99,16 +101,14 @@ class RunFolder:
         if record.get("report") == stamp and self._has(FILES if figures else _DATA):
             return
         self._write_record({**record, "finished": False, "report": None})
+        drawn = results.drawing.start(self.path) if figures else None
         self._write_plan(results, config)
         for name, table in tables.items():
             write_csv(self.path / name, table)
         facts = {**facts, "settings": to_jsonable_python(results.recipes[0].settings())}
-        if figures:
-            from fmri_cli.reporting import figures as drawing  # matplotlib takes a while to import
-            from fmri_cli.reporting import report
-
-            drawing.write_figures(results, self.path)
-            report.write_report(Run(self.path, facts))
+        if drawn:
+            report.write_report(Run(self.path, facts), drawn)
+            drawn()
         else:
             for name in _FIGURES:  # they would show earlier tables
                 (self.path / name).unlink(missing_ok=True)

@@ -1,17 +1,15 @@
 """A run's `report.html`, made from its folder. It shows no person's id, so that it can be shared."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import matplotlib
 import pandas as pd
 import yaml
 
 from fmri_cli.evaluation import metrics
 from fmri_cli.evaluation.metrics import METRICS, WITHIN_SITE
 from fmri_cli.evaluation.paired import Difference, Score, adjust, difference
-from fmri_cli.reporting import breakdowns, figures
-from fmri_cli.reporting.marks import figure_title
+from fmri_cli.reporting import breakdowns
 from fmri_cli.reporting.methods import Methods
 from fmri_cli.reporting.pages import Bars, Block, Code, Image, Section, Table, write_page
 from fmri_cli.reporting.privacy import without_files
@@ -20,7 +18,8 @@ from fmri_cli.reporting.tables import estimate, p_value
 from fmri_cli.reporting.wording import listed, metric_name, scored, verdict
 
 
-def write_report(run: Run) -> None:
+def write_report(run: Run, drawn: Callable[[], None]) -> None:
+    """`drawn` waits for the figures, which are needed last."""
     gaps = _leads(run)
     answer = f"{run.model} scores {scored('auc', *run.score('auc'))}"
     answer += (
@@ -30,29 +29,29 @@ def write_report(run: Run) -> None:
     )
     if not run.strict:
         answer = f"Under a protocol that is not leak-free, {answer}"
-    sections = [Section("Metrics", _metrics(run, gaps)), *details(run), *methods(run, Methods.of(run))]
+    first, last = Section("Metrics", _metrics(run, gaps)), methods(run, Methods.of(run))
+    sections = [first, *details(run, drawn), *last]
     title = f"{run.model} on {run.title}"
     write_page(run.path / "report.html", title, answer, marked(sections, run), run.marks)
 
 
-def details(run: Run) -> list[Section]:
+def details(run: Run, drawn: Callable[[], None] = lambda: None) -> list[Section]:
     """What a comparison also shows of its best run."""
-    with matplotlib.rc_context(figures.STYLE):
-        shown = {name: run.predictions_of(name) for name in _models(run)}
-        title = figure_title(f"{run.model} on {run.data}", run.marks)
-        calibration = figures.png(figures.calibration(shown, run.classes), title)
+    beyond, subgroups = _beyond(run), breakdowns.subgroups(run)
+    cohort = [breakdowns.by_diagnosis(run), breakdowns.exclusions(run)]
+    drawn()
     pictures = [
         *_picture(run, "confusion", "Confusion matrix, with each row's shares."),
         *_picture(run, "roc", "ROC curves, over all folds together."),
-        Image(calibration, "Calibration: on the diagonal, a probability means what it says."),
+        *_picture(run, "calibration", "Calibration: on the diagonal, a probability means what it says."),
     ]
     training = _picture(run, "training", "One line for each fold. The dot is the point that was kept.")
     return [
         Section("Confusion, ROC and calibration", pictures),
-        Section("Beyond site and demographics", _beyond(run)),
-        Section("By site, sex and age", breakdowns.subgroups(run)),
+        Section("Beyond site and demographics", beyond),
+        Section("By site, sex and age", subgroups),
         Section("Training", [*training, *_tuning(run)]),
-        Section("Cohort", [breakdowns.by_diagnosis(run), breakdowns.exclusions(run)]),
+        Section("Cohort", cohort),
     ]
 
 

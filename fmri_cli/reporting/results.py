@@ -11,6 +11,8 @@ from fmri_cli.evaluation import metrics
 from fmri_cli.evaluation.predictions import by_level, tested_rows
 from fmri_cli.evaluation.protocol import Plan, Protocol
 from fmri_cli.evaluation.splits import Split
+from fmri_cli.reporting.drawing import Drawing
+from fmri_cli.reporting.marks import published
 from fmri_cli.training.job import Fit
 from fmri_cli.training.recipe import Recipe
 
@@ -68,6 +70,15 @@ class Results:
     @cached_property
     def predictions(self) -> dict[str, pd.DataFrame]:
         return {name: levels["person"] for name, levels in self.levels.items()}
+
+    @property
+    def drawing(self) -> Drawing:
+        title, levels = f"{self.model} on {self.data_title}", self.levels[self.model]
+        if self.mark:
+            title += f"\n{published(self.plan.leaked_people, self.protocol.shortcuts)}"
+        shown = dict(reversed(levels.items())) if "segment" in levels else {"person": levels["person"]}
+        histories = [fit.history for fit in self.fits[self.model]]
+        return Drawing(title, self.cohort.classes, shown, self.predictions, histories)
 
     @cached_property
     def metrics(self) -> pd.DataFrame:

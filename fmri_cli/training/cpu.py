@@ -2,10 +2,8 @@
 
 import ctypes
 import multiprocessing
-import os
 import signal
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -15,7 +13,7 @@ from typing import Any
 import torch
 
 from fmri_cli.core.errors import UserError
-from fmri_cli.core.parallel import cores, wait_until_safe_to_fork
+from fmri_cli.core.parallel import cores, exit_with_parent, wait_until_safe_to_fork
 from fmri_cli.core.progress import Advance
 from fmri_cli.features.batching import spread, torch_threads
 from fmri_cli.features.scans import Rows, ScanInputs
@@ -162,13 +160,7 @@ def _start_worker(shared: _Shared) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     if sys.platform == "linux":  # and so is Slurm's warning that time is up, on which the job is requeued
         signal.signal(signal.SIGUSR2, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+    exit_with_parent()
 
 
 def _work(index: int) -> Attempt:

@@ -12,7 +12,8 @@ from fmri_cli.core.hashing import digest
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.evaluation.balancing import Balance, balanced
 from fmri_cli.evaluation.splits import Split
-from fmri_cli.models.base import History, Shapes
+from fmri_cli.models.base import Shapes
+from fmri_cli.models.history import History
 from fmri_cli.training.recipe import Recipe
 
 
