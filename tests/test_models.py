@@ -12,10 +12,12 @@ from benchmarks.usual_gnn_lstm import UsualGnnLstm, to_sample
 from fmri_cli.features.graphs import Graph, gcn_normalise
 from fmri_cli.features.scans import ScanInputs, TrainingScans
 from fmri_cli.models.base import Shapes
+from fmri_cli.models.calibration import calibrate
 from fmri_cli.models.gnn_lstm import GnnLstm
 from fmri_cli.models.layers import Dropout, GraphConv, tanh
-from fmri_cli.models.linear import Linear, calibrate, ridge_path, spectrum_of_gram, spectrum_of_rows
+from fmri_cli.models.linear import Linear
 from fmri_cli.models.pooling import DGPool
+from fmri_cli.models.ridge import ridge_path, spectrum_of_gram, spectrum_of_rows
 from tests.helpers import ABIDE, QUICK, SMALL, options, read, run, score
 
 pytestmark = pytest.mark.usefixtures("no_figures")

@@ -106,10 +106,8 @@ class TestIdentity:
         assert folders[0] == folders[1]
         assert len(set(folders)) == 3
         assert {path.name for path in model_files(sys.modules["my_model"])} == {
-            "my_model.py",
-            "my_part.py",
-            "linear.py",
-            "base.py",
+            *("my_model.py", "my_part.py"),
+            *("linear.py", "ridge.py", "lanczos.py", "calibration.py", "base.py", "history.py"),
         }
 
     def test_a_folder_with_another_run_or_other_files_is_refused(self):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Annotated
 
 from omegaconf import DictConfig, OmegaConf
 from platformdirs import user_cache_path
@@ -15,7 +16,7 @@ from fmri_cli.actions.sections import SECTIONS, keys_of_test_cohort, resolve, ta
 from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.progress import Progress
-from fmri_cli.core.settings import Seed, Settings, UserPath, parse
+from fmri_cli.core.settings import ONE_OR_LIST, Seed, Settings, UserPath, parse
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.data.external import join
 from fmri_cli.data.loading import load_cohort
@@ -29,7 +30,7 @@ from fmri_cli.training.recipe import Recipe
 
 class General(Settings):
     action: str
-    baselines: tuple[Name, ...]
+    baselines: Annotated[tuple[Name, ...], ONE_OR_LIST]
     seed: Seed
     device: str
     out: UserPath | None

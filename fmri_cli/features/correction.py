@@ -1,24 +1,25 @@
 """The settings that take site effects and confounds out of connectivity."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import pandas as pd
 
 from fmri_cli.core.errors import UserError, some
-from fmri_cli.core.settings import Settings
+from fmri_cli.core.settings import ONE_OR_LIST, Settings
 from fmri_cli.features import covariates
 from fmri_cli.features.scans import Batch
 
+Columns = Annotated[tuple[str, ...], ONE_OR_LIST]
 CORRECTED = ("connectivity", "edges", "slow", "asymmetry")  # the inputs that a correction reaches
 
 
 class Harmonize(Settings):
     method: Literal["none", "combat"]
-    preserve: tuple[str, ...] = ()
+    preserve: Columns = ()
 
 
 class Correction(Settings):
-    confounds: tuple[str, ...]
+    confounds: Columns
     harmonize: Harmonize
 
     @property

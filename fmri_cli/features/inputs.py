@@ -15,7 +15,6 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ from torch import Tensor
 
 from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError
-from fmri_cli.core.hashing import digest
+from fmri_cli.core.hashing import code_version, digest
 from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import Settings
 from fmri_cli.data.cohort import Cohort
@@ -43,7 +42,7 @@ GRAPHS = ("graph", "gcn_graph")
 MATRICES = ("connectivity", "edges", *GRAPHS)
 INPUTS = (*MATRICES, "series", "frames", "demographics", *views.NAMES, *volumes.NAMES)
 _NOT_PER_SCAN = dict.fromkeys(["standardise", "segments"])
-_CODE_VERSION = digest(*(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_CODE_VERSION = code_version("features/*.py")
 
 
 class Features(Settings):

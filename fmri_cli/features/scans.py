@@ -151,7 +151,11 @@ class TrainingScans:
         return labels.new_empty(int(self.people.max()) + 1).scatter_(0, self.people, labels)
 
     def gram(self, name: str) -> Tensor:
-        return self._inputs.gram(name)[self._rows.unsqueeze(1), self._rows]
+        return (
+            self._inputs.gram(name)
+            .index_select(0, self._rows)
+            .gather(1, self._rows.expand(len(self._rows), -1))
+        )
 
     def remembered(self, name: str, what: str, make: Callable[[], Tensors]) -> Tensors:
         """`make()`, which may read only the input `name`. Fits on these very rows and people share it."""

@@ -8,8 +8,6 @@
 | `age_sex`   | `(2,)`         | years, and 1 for male; NaN where unknown, or without `age_and_sex`    |
 """
 
-from pathlib import Path
-
 import numpy as np
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -17,18 +15,17 @@ from torch import Tensor
 
 from fmri_cli.core.cache import Arrays, Cache
 from fmri_cli.core.errors import UserError, some
-from fmri_cli.core.hashing import digest
+from fmri_cli.core.hashing import code_version, digest
 from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import Settings
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.data.limits import MIN_FRAMES
-from fmri_cli.features import connectivity
 from fmri_cli.features.batching import spread
 from fmri_cli.features.connectivity import pearson, upper_triangle, z_score
 from fmri_cli.features.scans import Batch, Rows, store_rows
 
 NAMES = ("slow", "asymmetry", "live", "age_sex")
-_CODE_VERSION = digest(*(Path(file).read_bytes() for file in (__file__, connectivity.__file__)))
+_CODE_VERSION = code_version("features/views.py", "features/connectivity.py")
 
 
 class Views(Settings):

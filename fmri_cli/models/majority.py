@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from fmri_cli.features.scans import TrainingScans
-from fmri_cli.models.base import Estimator, History, Shapes
+from fmri_cli.models.base import Estimator, Shapes
+from fmri_cli.models.history import History
 
 
 class Majority(Estimator):

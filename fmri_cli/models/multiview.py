@@ -1,7 +1,7 @@
 """A ridge classifier on several views of a scan, which expects more of strong connections than of weak ones.
 
-Each view is standardised on the training people and gives a Gram matrix of them. The ridge of `linear.py` is
-solved on their weighted sum; leaving out one person at a time chooses the weight and the penalty. What is
+Each view is standardised on the training people and gives a Gram matrix of them. The ridge of `ridge.py` is
+solved on their weighted sum; leaving training people out in turn chooses the weight and the penalty. What is
 kept is linear in the views: one weight per class and edge. See docs/models/multiview.md.
 """
 
@@ -16,7 +16,8 @@ from fmri_cli.core.settings import ONE_OR_LIST
 from fmri_cli.features.scans import ScanInputs, TrainingScans
 from fmri_cli.models.base import Estimator, Shapes
 from fmri_cli.models.history import History
-from fmri_cli.models.linear import Penalties, best_ridge, spectrum_of_gram
+from fmri_cli.models.linear import Penalties
+from fmri_cli.models.ridge import Ridge
 
 Candidates = Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1), ONE_OR_LIST]
 _TINY = 1e-30
@@ -54,8 +55,8 @@ class MultiView(Estimator):
         ridges = []
         for weights in self.candidates:
             mixed = torch.as_tensor(sum(weight * grams[name] for name, weight in weights.items()))
-            ridges.append(best_ridge(spectrum_of_gram(mixed), targets, self.penalties))
-        ridge, weights = min(zip(ridges, self.candidates, strict=True), key=lambda pair: min(pair[0].errors))
+            ridges.append(Ridge.of_gram(mixed, targets, self.penalties))
+        ridge, weights = min(zip(ridges, self.candidates, strict=True), key=lambda pair: pair[0].error)
         for name, view in self.views.items():
             view.weigh(train, weights[name] * ridge.duals)
         self.bias.copy_(ridge.offset)

@@ -1,0 +1,70 @@
+"""The ridge path of a large cohort, in time that grows with the square of its size.
+
+A Krylov basis does not depend on the penalty, so one Lanczos iteration solves for all of them (Frommer and
+Maass 1999). The whole cohort and its ten inner training sets advance together, in one product a step.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+FOLDS = 10
+_TOLERANCE = 1e-3  # on the residual, relative to the targets
+_MAX_STEPS, _STEPS_BETWEEN_CHECKS = 256, 16
+
+
+def inner_folds(targets: Tensor) -> Tensor:
+    """Each person's fold. Every class is dealt out in turn."""
+    return targets.argmax(1).argsort(stable=True).argsort() % FOLDS
+
+
+def ridge_path(gram: Tensor, targets: Tensor, penalties: Sequence[float]) -> tuple[Tensor, Tensor, Tensor]:
+    """Dual weights and held-out predictions, each `(penalties, people, classes)`, and their intercepts.
+
+    `gram` is centred. It stops once the best penalty and its neighbours are solved. Much smaller ones are
+    then only approximate.
+    """
+    fold, everybody = inner_folds(targets), torch.arange(len(gram), device=gram.device)
+    inside = 1 - nn.functional.one_hot(fold, FOLDS + 1).T.unsqueeze(1).to(gram)  # the last set is everybody
+    ridges = gram.diagonal().double().mean() * targets.new_tensor(penalties)
+
+    def mean(vectors: Tensor) -> Tensor:
+        return (vectors * inside).sum(-1, keepdim=True) / inside.sum(-1, keepdim=True)
+
+    # Shapes are (sets, classes, [steps,] people). Centring within a set is what leaves its intercept free.
+    wanted = targets.T.to(gram)
+    vector = (wanted - mean(wanted)) * inside
+    size = vector.norm(dim=-1, keepdim=True)
+    basis = gram.new_empty(*vector.shape[:2], _MAX_STEPS, len(gram))
+    images, reduced = torch.empty_like(basis), gram.new_zeros(*basis.shape[:3], _MAX_STEPS)
+    length, noise = size, 0.0
+    for step in range(_MAX_STEPS):
+        basis[:, :, step] = torch.where(length > noise, vector / length, 0)
+        image = basis[:, :, step] @ gram
+        images[:, :, step] = image = image - mean(image)
+        vector, known = image * inside, basis[:, :, : step + 1]
+        noise = 1e-5 * vector.norm(dim=-1, keepdim=True)
+        for _ in range(2):  # twice keeps the basis orthogonal in float32
+            overlaps = vector.unsqueeze(2) @ known.mT
+            reduced[:, :, step, : step + 1] += overlaps.squeeze(2)
+            vector = vector - (overlaps @ known).squeeze(2)
+        vector = (vector - mean(vector)) * inside
+        length = vector.norm(dim=-1, keepdim=True)
+        if (step + 1) % _STEPS_BETWEEN_CHECKS:
+            continue
+        weights = _solve(reduced[:, :, : step + 1, : step + 1], ridges).to(gram)
+        predicted = (size.unsqueeze(-1) * weights) @ images[:, :, : step + 1] + mean(wanted).unsqueeze(-1)
+        held_out = predicted[fold, :, :, everybody].permute(2, 0, 1).double()
+        best = int((held_out - targets).square().sum((1, 2)).argmin())
+        if (length * weights[..., -1].abs())[..., max(best - 1, 0)].max() < _TOLERANCE:
+            break
+    duals = ((size.unsqueeze(-1) * weights) @ known)[-1].permute(1, 2, 0).double()
+    return duals - duals.mean(1, keepdim=True), held_out, mean(wanted)[fold, :, 0].double()
+
+
+def _solve(reduced: Tensor, ridges: Tensor) -> Tensor:
+    """The first column of the inverse of `reduced + ridge`, `(..., ridges, steps)`."""
+    values, vectors = torch.linalg.eigh(reduced.double(), UPLO="L")
+    shifted = values.clamp_min(0).unsqueeze(-2) + ridges.unsqueeze(-1)
+    return torch.where(shifted > 0, vectors[..., :1, :] / shifted, 0) @ vectors.mT
