@@ -124,7 +124,10 @@ def against_chance(design, cohorts):
 def statistics(bench):
     """The bars: at most 8% rejected, and at least 90% covered."""
     cohorts = 2000 if bench.full else 1000
-    schemes = [["cv=kfold"]] + [["cv=kfold", "cv.repeats=5"], ["cv=holdout"], ["cv=site"]] * bench.full
+    schemes = [["cv=kfold"]]
+    if bench.full:
+        schemes += [["cv=kfold", key] for key in ("cv.repeats=5", "cv.folds=2", "cv.folds=3", "cv.folds=5")]
+        schemes += [["cv=holdout"], ["cv=site"]]
     for keys in schemes:
         for size in (140, 1000):
             design, name = Design.of(size, *keys), f"{size} people, {keys[-1]}"

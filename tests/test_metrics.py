@@ -6,7 +6,8 @@ import pytest
 from scipy import stats
 from sklearn import metrics as sk
 
-from fmri_cli.evaluation.metrics import METRICS, Uncertainty, by_group, measure, summarise
+from fmri_cli.evaluation.metrics import METRICS, Uncertainty, by_group, summarise
+from fmri_cli.evaluation.metrics import Tested as Rows
 from fmri_cli.evaluation.predictions import by_level
 from fmri_cli.evaluation.splits import Split
 
@@ -22,6 +23,10 @@ def predictions_of(classes=TWO, size=120, seed=0, folds=5):
     return table.assign(
         person=people, site=people % 6, repeat=0, fold=people % folds, label=np.array(classes)[labels]
     )
+
+
+def measure(table, classes, weights=None):
+    return Rows.of(table, classes).measure(weights)
 
 
 def values(table, classes=TWO, weights=None):
@@ -88,12 +93,22 @@ def test_a_persons_probability_is_the_mean_of_their_scans():
 
 
 def test_kfold_intervals_are_the_corrected_resampled_t():
-    table = predictions_of(size=1000)
+    table = predictions_of(size=1000, folds=10)
     accuracy = by_group(table, TWO, ["fold"])["accuracy"]
-    expected = stats.t.interval(0.95, 4, accuracy.mean(), np.sqrt((1 / 5 + 1 / 4) * accuracy.var()))
-    assert tuple(summarise(table, TWO, Uncertainty("fold", 1 / 4)).loc[0, ["low", "high"]]) == pytest.approx(
+    expected = stats.t.interval(0.95, 9, accuracy.mean(), np.sqrt((1 / 10 + 1 / 9) * accuracy.var()))
+    assert tuple(summarise(table, TWO, Uncertainty("fold", 1 / 9)).loc[0, ["low", "high"]]) == pytest.approx(
         expected
     )
+
+
+@pytest.mark.parametrize("folds", [2, 3, 9])
+def test_a_few_folds_that_agree_leave_twice_the_variance_of_their_people(folds):
+    one = predictions_of(size=60, folds=1)
+    table = pd.concat([one.assign(fold=fold, person=one["person"] + 60 * fold) for fold in range(folds)])
+    found = summarise(table, TWO, Uncertainty("fold", 1 / (folds - 1)))
+    assert (found["low"] < found["value"] - 0.02).all()
+    _, value, low, _ = found.iloc[0]
+    assert value - low == pytest.approx(1.96 * np.sqrt(2 * value * (1 - value) / len(table)), rel=0.06)
 
 
 def test_resampling_people_gives_the_binomial_interval():

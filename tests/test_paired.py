@@ -3,6 +3,7 @@
 from dataclasses import astuple
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
@@ -62,6 +63,21 @@ def test_identical_models_a_constant_gap_and_an_undefined_metric(unit, test):
     lost = gap(guess, perfect, unit, test)
     assert lost.low < lost.value == -0.5 < lost.high < 0 < lost.p < 0.05
     assert astuple(gap(guess, perfect, unit, test, "precision"))[:4] == (0, -1, 1, 1)
+
+
+def test_two_folds_with_the_same_gap_prove_no_more_than_their_people():
+    one = predictions_of(size=50, folds=1)
+    first, second = (
+        pd.concat([part, part.assign(fold=1, person=part["person"] + 50)])
+        for part in (noisy(one, 0.8, 1), noisy(one, 1.0, 2))
+    )
+    by_folds, by_people = (gap(first, second, unit) for unit in ("fold", "person"))
+    assert by_folds.value != 0 and by_folds.low < by_people.low and by_folds.p > by_people.p
+
+
+def test_intervals_over_two_folds_cover_the_true_score():
+    rejected, covered, _ = simulate(Design.of(140, "cv=kfold", "cv.folds=2"), 0, 100)
+    assert rejected <= 0.05 and covered >= 0.95
 
 
 def test_adjusted_p_values():

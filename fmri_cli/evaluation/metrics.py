@@ -1,9 +1,11 @@
 """Person-level metrics with 95% intervals. Metrics are averaged over repeats; predictions never are."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,20 +13,17 @@ from scipy import special
 
 from fmri_cli.evaluation import scores
 from fmri_cli.evaluation.predictions import probability_columns
-from fmri_cli.evaluation.splits import Split
 
-METRICS = (
-    "accuracy",
-    "balanced_accuracy",
-    "sensitivity",
-    "specificity",
-    "precision",
-    "f1",
-    "auc",
-    "auc_pooled",
-)
+if TYPE_CHECKING:  # scoring needs none of the readers that splitting does
+    from fmri_cli.evaluation.splits import Split
+
+Metric = Literal[
+    "accuracy", "balanced_accuracy", "sensitivity", "specificity", "precision", "f1", "auc", "auc_pooled"
+]
+METRICS: tuple[Metric, ...] = get_args(Metric)
 WITHIN_SITE = "auc_within_site"  # like `auc`, but both people of a pair are also from one site
 DRAWS = 1000
+_ENOUGH_FOLDS = 10  # fewer agree by chance too often for their variance to be all that counts
 _CELLS_AT_ONCE = 500_000
 
 
@@ -36,25 +35,27 @@ class Uncertainty:
     test_to_train: float
 
     @classmethod
-    def of(cls, splits: Sequence[Split], sites: pd.Series) -> "Uncertainty":
+    def of(cls, splits: Sequence[Split], sites: pd.Series) -> Uncertainty:
         ratio = sum(len(s.test) for s in splits) / sum(len(s.train) + len(s.validation) for s in splits)
         if len({split.repeat for split in splits}) == len(splits):
             return cls("person", ratio)
-        unseen = all(set(sites[list(s.test)]).isdisjoint(sites[list(s.train + s.validation)]) for s in splits)
+        site_of = sites.to_dict().get
+        unseen = all(
+            set(map(site_of, s.test)).isdisjoint(map(site_of, s.train + s.validation)) for s in splits
+        )
         return cls("site" if unseen else "fold", ratio)
 
     @classmethod
-    def of_table(cls, predictions: pd.DataFrame, people: int) -> "Uncertainty":
+    def of_table(cls, predictions: pd.DataFrame, people: int) -> Uncertainty:
         """The same from predictions alone, if each fit learned from all the `people` it did not test."""
-        splits = len(predictions[["repeat", "fold"]].drop_duplicates())
+        repeat, fold, site = (pd.factorize(predictions[name])[0] for name in ("repeat", "fold", "site"))
+        splits = _distinct(repeat, fold)
         ratio = len(predictions) / max(splits * people - len(predictions), 1)
-        repeats = predictions["repeat"].nunique()
-        if splits == repeats or predictions["fold"].isna().any():
+        if splits == _distinct(repeat) or fold.min() < 0:
             return cls("person", ratio)
-        unseen = (predictions.groupby(["repeat", "site"])["fold"].nunique() == 1).all()
-        return cls("site" if unseen else "fold", ratio)
+        return cls("site" if _distinct(repeat, site) == _distinct(repeat, site, fold) else "fold", ratio)
 
-    def for_table(self, predictions: pd.DataFrame) -> "Uncertainty":
+    def for_table(self, predictions: pd.DataFrame) -> Uncertainty:
         """Rows that a published protocol spread over folds have no fold to be compared by."""
         return Uncertainty("person", self.test_to_train) if predictions["fold"].isna().any() else self
 
@@ -81,7 +82,7 @@ class Tested:
     site: np.ndarray
 
     @classmethod
-    def of(cls, predictions: pd.DataFrame, classes: Sequence[str]) -> "Tested":
+    def of(cls, predictions: pd.DataFrame, classes: Sequence[str]) -> Tested:
         """Without a `predicted` column, the most probable class is."""
         labels = _numbers(predictions["label"], classes)
         repeat, fold, person, site = (
@@ -93,10 +94,10 @@ class Tested:
         # Where a published protocol left some folds empty, all rows count as one fold.
         return cls(labels, chosen, probabilities, repeat, fold * (fold.min() >= 0), person, site)
 
-    def take(self, rows: np.ndarray) -> "Tested":
+    def take(self, rows: np.ndarray) -> Tested:
         return Tested(*(values[rows] for values in vars(self).values()))
 
-    def measure(self, weights: np.ndarray | None, names: Sequence[str] = METRICS) -> np.ndarray:
+    def measure(self, weights: np.ndarray | None = None, names: Sequence[str] = METRICS) -> np.ndarray:
         """`(draws, metrics)` for `weights` `(draws, rows)`; without them, one draw of everybody."""
         weights = np.ones((1, len(self.labels))) if weights is None else weights
         if len(repeats := np.unique(self.repeat)) > 1:
@@ -113,9 +114,7 @@ class Tested:
             for name in groups.keys() & names
         }
         if len(found) < len(names):
-            found |= scores.decision_scores(
-                self.labels, np.eye(self.probabilities.shape[1])[self.chosen], weights
-            )
+            found |= scores.decision_scores(self.labels, self.chosen, self.probabilities.shape[1], weights)
         return np.array([found[name] for name in names]).T
 
     def by(self, groups: np.ndarray, names: Sequence[str] = METRICS) -> np.ndarray:
@@ -137,12 +136,14 @@ class Tested:
     def resampled(self, unit: str, names: Sequence[str] = METRICS) -> np.ndarray:
         """`(DRAWS, metrics)`. A drawn person or site counts in every repeat, and for every model."""
         units = np.unique(getattr(self, unit), return_inverse=True)[1]
-        counts, step = (
-            _draws(units.max() + 1),
-            max(_CELLS_AT_ONCE * (self.repeat.max() + 1) // len(units), 25),
-        )
+        counts = _draws(units.max() + 1)
+        step = max(_CELLS_AT_ONCE * (self.repeat.max() + 1) // len(units), 25)
         parts = (counts[units, start : start + step].T.astype(np.float32) for start in range(0, DRAWS, step))
         return np.concatenate([self.measure(weights, names) for weights in parts])
+
+
+def _distinct(*columns: np.ndarray) -> int:
+    return len(set(zip(*(column.tolist() for column in columns), strict=True)))
 
 
 def _numbers(names: pd.Series, classes: Sequence[str]) -> np.ndarray:
@@ -180,19 +181,22 @@ class Spread:
 
 
 def spreads(tested: Tested, uncertainty: Uncertainty, names: Sequence[str] = METRICS) -> list[Spread]:
-    """The widest counts: a few sites may agree by chance, and no result is surer than its people allow.
+    """The widest counts: a few folds or sites may agree by chance, and no result is surer than its people.
 
     Folds are not independent, even if they are sites. The overlap is Nadeau and Bengio's (2003) term.
     """
+
+    def resampled(unit: str, overlap: float = 0.0) -> Spread:
+        return Spread(tested.resampled(unit, names), len(np.unique(getattr(tested, unit))), overlap)
+
     if uncertainty.unit == "fold":
-        return [Spread(tested.by_fold(names).reshape(-1, len(names)), None, uncertainty.test_to_train)]
-    overlaps = {"person": 0.0}
+        folds = Spread(tested.by_fold(names).reshape(-1, len(names)), None, uncertainty.test_to_train)
+        # Each of two people helps to predict the other, which can double the variance between cohorts.
+        return [folds] if len(folds.values) >= _ENOUGH_FOLDS else [folds, resampled("person", 1.0)]
     if uncertainty.unit == "site":
-        overlaps = {"person": len(np.unique(tested.fold)) * uncertainty.test_to_train, "site": 0.0}
-    return [
-        Spread(tested.resampled(unit, names), len(np.unique(getattr(tested, unit))), overlap)
-        for unit, overlap in overlaps.items()
-    ]
+        overlap = len(np.unique(tested.fold)) * uncertainty.test_to_train
+        return [resampled("person", overlap), resampled("site")]
+    return [resampled("person")]
 
 
 def summarise(predictions: pd.DataFrame, classes: Sequence[str], uncertainty: Uncertainty) -> pd.DataFrame:
@@ -205,7 +209,9 @@ def estimates(tested: Tested, uncertainty: Uncertainty, names: Sequence[str]) ->
     """The values and the bounds of their 95% intervals, `(3, metrics)`."""
     values = tested.measure(None, names)[0]
     # A perfect score is perfect in every fold and resample, and yet not certain.
-    least = np.where(np.isin(values, (0, 1)), [least_error(tested, name) for name in names], 0)
+    least = [
+        least_error(tested, name) if value in (0, 1) else 0 for name, value in zip(names, values, strict=True)
+    ]
     errors = (spread.error() for spread in spreads(tested, uncertainty, names))
     margin = np.fmax.reduce([special.stdtrit(freedom, 0.975) * np.maximum(e, least) for e, freedom in errors])
     return np.array([values, values - margin, values + margin]).clip(0, 1)
@@ -242,12 +248,6 @@ def by_group(predictions: pd.DataFrame, classes: Sequence[str], columns: list[st
 
 def confusion(predictions: pd.DataFrame, classes: Sequence[str]) -> pd.DataFrame:
     """Counts of people, summed over repeats: one row per true label, one column per predicted one."""
-    counts = pd.crosstab(predictions["label"], predictions["predicted"])
-    return counts.reindex(index=list(classes), columns=list(classes), fill_value=0)
-
-
-def measure(
-    predictions: pd.DataFrame, classes: Sequence[str], weights: np.ndarray | None = None
-) -> np.ndarray:
-    """`(draws, metrics)` for `weights` `(draws, rows)`; without them, one draw of everybody."""
-    return Tested.of(predictions, classes).measure(weights)
+    counts = np.zeros((len(classes), len(classes)), int)
+    np.add.at(counts, tuple(_numbers(predictions[name], classes) for name in ("label", "predicted")), 1)
+    return pd.DataFrame(counts, pd.Index(classes, name="label"), pd.Index(classes, name="predicted"))

@@ -22,13 +22,14 @@ def probability_columns(classes: Sequence[str]) -> list[str]:
 
 def tested_rows(units: Cohort, fits: Sequence[Fit]) -> pd.DataFrame:
     """The fits' probabilities, beside the rows of `units` that they tested."""
-    rows = units.scans.assign(person=units.scans.get("owner", units.scans["person"]))
-    rows = rows.filter([*_IDS, "site", "label"])
-    return pd.concat(
-        rows.iloc[units.rows(fit.split.test)]
-        .assign(repeat=fit.split.repeat, fold=fit.split.fold)
-        .assign(**dict(zip(probability_columns(units.classes), fit.probabilities.T, strict=True)))
-        for fit in fits
+    tested = [units.rows(fit.split.test) for fit in fits]
+    rows = units.scans.filter([*_IDS, "owner", "site", "label"]).take(np.concatenate(tested))
+    if "owner" in rows:
+        rows["person"] = rows.pop("owner")
+    places = np.repeat([(fit.split.repeat, fit.split.fold) for fit in fits], list(map(len, tested)), axis=0)
+    values = [*places.T, *np.concatenate([fit.probabilities for fit in fits]).T]
+    return rows.assign(
+        **dict(zip(["repeat", "fold", *probability_columns(units.classes)], values, strict=True))
     )
 
 
@@ -58,10 +59,14 @@ def by_level(rows: pd.DataFrame, classes: Sequence[str], vote: Vote) -> dict[str
 
 
 def _pool(rows: pd.DataFrame, ids: list[str], columns: list[str]) -> pd.DataFrame:
-    """Mean probabilities. The fold is left empty where the rows were tested in several."""
-    grouped = rows.groupby(["repeat", *ids])
-    table = grouped[["site", "fold", "label"]].first().join(grouped[columns].mean())
-    return table.assign(fold=table["fold"].where(grouped["fold"].nunique(dropna=False) == 1)).reset_index()
+    """Mean probabilities of sorted `rows`. The fold is left empty where they were tested in several."""
+    starts = np.flatnonzero(~rows.duplicated(["repeat", *ids]))
+    if len(starts) == len(rows):
+        return rows
+    table, folds = rows.take(starts).reset_index(drop=True), rows["fold"].to_numpy(float, na_value=np.nan)
+    means = np.add.reduceat(rows[columns].to_numpy(float), starts).T / np.diff(starts, append=len(rows))
+    in_one = np.minimum.reduceat(folds, starts) == np.maximum.reduceat(folds, starts)
+    return table.assign(fold=table["fold"].where(in_one), **dict(zip(columns, means, strict=True)))
 
 
 def _decide(table: pd.DataFrame, ids: list[str], classes: Sequence[str], vote: Vote) -> pd.DataFrame:

@@ -22,11 +22,10 @@ def _positives(classes: int) -> list[int]:
 
 
 def decision_scores(
-    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray
+    labels: np.ndarray, choices: np.ndarray, classes: int, weights: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """The metrics of choosing the most probable class, each `(draws,)`."""
-    classes = probabilities.shape[1]
-    actual, chosen = np.eye(classes)[labels], np.eye(classes)[probabilities.argmax(axis=1)]
+    """The metrics of these choices of a class, each `(draws,)`."""
+    actual, chosen = np.eye(classes)[labels], np.eye(classes)[choices]
     hits, members, calls = weights @ (actual * chosen), weights @ actual, weights @ chosen
     total = members.sum(axis=1, keepdims=True)
     recall = ratio(hits, members)

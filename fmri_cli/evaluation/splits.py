@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -48,8 +49,7 @@ class Scheme(Settings, ABC):
         people = people.sort_index()
         people = people.filter(["label", "site", EXTERNAL]).assign(group=self._groups(people))
         splits = _read_splits(self.splits, people) if self.splits else list(self._draw(people))
-        for split in splits:
-            _check(split, people)
+        _check(splits, people)
         return splits
 
     @abstractmethod
@@ -57,16 +57,17 @@ class Scheme(Settings, ABC):
         """The fold in which each person is tested, or -1 for none."""
 
     def _draw(self, people: pd.DataFrame) -> Iterator[Split]:
+        ids, codes = people.index.to_numpy(object), _codes(people)
         for repeat in range(self.repeats):
             folds = self._test_folds(people, np.random.default_rng([self.seed, repeat]))
             for fold in range(folds.max() + 1):
-                rest = people[folds != fold]
+                rest = np.flatnonzero(folds != fold)
                 random = np.random.default_rng([self.seed, repeat, fold + 1])
                 held = np.zeros(len(rest), dtype=bool)
                 if self.validation:
-                    held = _deal(rest, [1 - self.validation, self.validation], random) == 1
-                ids = (rest.index[~held], rest.index[held], people.index[folds == fold])
-                yield Split(repeat, fold, *map(tuple, ids))
+                    held = _deal(codes[rest], [1 - self.validation, self.validation], random) == 1
+                roles = (rest[~held], rest[held], folds == fold)
+                yield Split(repeat, fold, *(tuple(ids[rows].tolist()) for rows in roles))
 
     def _groups(self, people: pd.DataFrame) -> np.ndarray:
         """A number shared by the people who must stay together. Those with no value stand alone."""
@@ -88,14 +89,14 @@ class KFold(Scheme):
         if self.folds > (units := people["group"].nunique()):
             what = f"groups by {self.group}" if self.group else "people"
             raise UserError(f"cv.folds={self.folds} is more than the cohort's {units} {what}.")
-        return _deal(people, [1.0] * self.folds, random)
+        return _deal(_codes(people), [1.0] * self.folds, random)
 
 
 class Holdout(Scheme):
     test: Annotated[float, Field(gt=0, lt=1)]
 
     def _test_folds(self, people: pd.DataFrame, random: np.random.Generator) -> np.ndarray:
-        folds = _deal(people, [1 - self.test, self.test], random) - 1
+        folds = _deal(_codes(people), [1 - self.test, self.test], random) - 1
         if folds.max() < 0:
             raise UserError(f"cv.test={self.test} leaves none of the {len(people)} people to test.")
         return folds
@@ -128,54 +129,70 @@ class External(Scheme):
         return 2 * super()._groups(people) + people[EXTERNAL].to_numpy(int)
 
 
-def _deal(people: pd.DataFrame, shares: Sequence[float], random: np.random.Generator) -> np.ndarray:
+def _codes(people: pd.DataFrame) -> np.ndarray:
+    """Each person's label, site and group as numbers, `(people, 3)`."""
+    return np.stack([pd.factorize(people[name], sort=True)[0] for name in ("label", "site", "group")], 1)
+
+
+def _deal(codes: np.ndarray, shares: Sequence[float], random: np.random.Generator) -> np.ndarray:
     """Deal groups of people into parts of the given shares, balanced by label first and then by site.
 
     Groups come largest first, then by label and site. Each goes to the part that is furthest behind in its
     label (the Sainte-Laguë rule); ties go to the part with the fewest from its site, then to the smallest.
     """
-    labels, sites = (pd.factorize(people[column], sort=True)[0] for column in ("label", "site"))
-    sites = random.permutation(sites.max(initial=0) + 1)[sites]
-    members = defaultdict(list)
-    for row, group in enumerate(people["group"].tolist()):
-        members[group].append(row)
-    groups = list(members.values())
-    groups = [groups[index] for index in random.permutation(len(groups))]
-    groups.sort(key=lambda rows: (-len(rows), labels[rows[0]], sites[rows[0]]))
+    labels, (present, sites) = codes[:, 0], np.unique(codes[:, 1], return_inverse=True)
+    sites = random.permutation(len(present))[sites]
+    groups = pd.factorize(codes[:, 2])[0]
+    _, first, sizes = np.unique(groups, return_index=True, return_counts=True)
+    order = random.permutation(len(first))
+    order = order[np.lexsort((sites[first[order]], labels[first[order]], -sizes[order]))]
 
-    of_label = np.zeros((labels.max(initial=0) + 1, len(shares)))
-    of_site = np.zeros((len(of_label), sites.max(initial=0) + 1, len(shares)))
-    parts = np.empty(len(people), dtype=int)
-    for rows in groups:
-        load = (of_label[labels[rows]].mean(axis=0) + 0.5) / shares
-        from_site = of_site[labels[rows], sites[rows]].mean(axis=0)
-        part = np.lexsort((random.random(len(shares)), of_label.sum(axis=0), from_site, load))[0]
-        for row in rows:
-            parts[row] = part
-            of_label[labels[row], part] += 1
-            of_site[labels[row], sites[row], part] += 1
-    return parts
+    # Each step depends on the last, and for a handful of parts lists are ten times as fast as arrays.
+    parts = range(len(shares))
+    totals = [0] * len(parts)
+    counts: dict[object, list[int]] = defaultdict(lambda: [0] * len(parts))
+    turns = np.argsort(order)[groups]
+    rows = np.argsort(turns, kind="stable")
+    strata = zip(labels[rows].tolist(), sites[rows].tolist(), strict=True)
+    tallies = ((counts[stratum[0]], counts[stratum]) for stratum in strata)
+    lucks, dealt = random.random((len(order), len(parts))), []
+    for size, luck in zip(sizes[order].tolist(), lucks.tolist(), strict=True):
+        members = list(islice(tallies, size))
+        of_label, of_site = members[0] if size == 1 else np.mean(members, axis=0).tolist()
+        load = [(count + 0.5) / share for count, share in zip(of_label, shares, strict=True)]
+        part = min(zip(load, of_site, totals, luck, parts, strict=True))[-1]
+        for of_label, of_site in members:
+            of_label[part] += 1
+            of_site[part] += 1
+        totals[part] += size
+        dealt.append(part)
+    return np.array(dealt, dtype=int)[turns]
 
 
-def _check(split: Split, people: pd.DataFrame) -> None:
-    where = f"Fold {split.fold} of repeat {split.repeat}"
-    if not split.test:
-        raise UserError(f"{where} has nobody to test. Use fewer folds.")
-    train, validation, test = (people.loc[list(getattr(split, role))] for role in ROLES)
-    if absent := sorted(set(people["label"]) - set(train["label"])):
-        raise UserError(
-            f"{where} has nobody labelled {absent[0]} to train on: the class is too small for it."
-        )
-    divided = test["group"].isin(train["group"]) | test["group"].isin(validation["group"])
-    if divided.any():
-        raise UserError(
-            f"{where} divides the cv.group of {some(test.index[divided])} between training and test."
-        )
+def _check(splits: Sequence[Split], people: pd.DataFrame) -> None:
+    labels, groups = (people[name].to_dict() for name in ("label", "group"))
+    classes = set(labels.values())
+    for split in splits:
+        where = f"Fold {split.fold} of repeat {split.repeat}"
+        if not split.test:
+            raise UserError(f"{where} has nobody to test. Use fewer folds.")
+        if absent := sorted(classes.difference(map(labels.get, split.train))):
+            raise UserError(
+                f"{where} has nobody labelled {absent[0]} to train on: the class is too small for it."
+            )
+        met = set(map(groups.get, split.train + split.validation))
+        if divided := [person for person in split.test if groups[person] in met]:
+            raise UserError(f"{where} divides the cv.group of {some(divided)} between training and test.")
 
 
 def splits_table(splits: Sequence[Split]) -> pd.DataFrame:
-    rows = [(s.repeat, s.fold, person, role) for s in splits for role in ROLES for person in getattr(s, role)]
-    return pd.DataFrame(rows, columns=["repeat", "fold", "person", "role"])
+    keys = pd.DataFrame(
+        [(s.repeat, s.fold, role) for s in splits for role in ROLES], columns=["repeat", "fold", "role"]
+    )
+    members = [getattr(split, role) for split in splits for role in ROLES]
+    table = keys.take(keys.index.repeat(list(map(len, members)))).reset_index(drop=True)
+    table.insert(2, "person", list(chain.from_iterable(members)))
+    return table
 
 
 def _read_splits(path: Path, people: pd.DataFrame) -> list[Split]:

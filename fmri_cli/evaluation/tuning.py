@@ -19,18 +19,16 @@ from pydantic import Field
 
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.files import write_json
-from fmri_cli.core.hashing import digest
+from fmri_cli.core.hashing import code_version, digest
 from fmri_cli.core.settings import Settings
 from fmri_cli.data.cohort import Cohort
-from fmri_cli.evaluation import metrics
-from fmri_cli.evaluation.predictions import by_level, probability_columns, tested_rows
+from fmri_cli.evaluation.metrics import METRICS, Tested
+from fmri_cli.evaluation.predictions import by_level, tested_rows
 from fmri_cli.evaluation.splits import KFold, Scheme, Split
 from fmri_cli.training.engine import Engine, Order
 from fmri_cli.training.job import Fit
 from fmri_cli.training.recipe import Recipe
 from fmri_cli.training.store import fit_path
-
-_CODE_VERSION = digest(Path(__file__).read_bytes().replace(b"\r\n", b"\n"))
 
 
 class Rule(Settings):
@@ -80,7 +78,7 @@ class Tuner:
     def identity(self) -> str:
         recipes = [(c.values, self.engine.identity(c.recipe, self.cohort)) for c in self.tuning.candidates]
         inner = [vars(inner) for splits in self._inner.values() for inner in splits]
-        return digest(_CODE_VERSION, self.tuning.rule.metric, recipes, inner)
+        return digest(code_version("evaluation/tuning.py"), self.tuning.rule.metric, recipes, inner)
 
     def trials(self, folder: Path) -> dict[tuple[Split, int], list[Order]]:
         """The fits that the undecided folds compare, by fold and candidate."""
@@ -219,14 +217,10 @@ class Tuner:
                 )
                 for f in fits
             ]
-        classes = self.cohort.classes
-        people = by_level(tested_rows(order.units, fits), classes, order.job.recipe.features.segments.vote)[
-            "person"
-        ]
-        own = people[probability_columns(classes)].to_numpy()[
-            people["label"].to_numpy()[:, None] == np.array(classes)
-        ]
-        values = dict(zip(metrics.METRICS, metrics.measure(people, classes)[0].tolist(), strict=True))
+        classes, vote = self.cohort.classes, order.job.recipe.features.segments.vote
+        people = Tested.of(by_level(tested_rows(order.units, fits), classes, vote)["person"], classes)
+        own = people.probabilities[np.arange(len(people.labels)), people.labels]
+        values = dict(zip(METRICS, people.measure()[0].tolist(), strict=True))
         return values | {"loss": float(-np.log(own.clip(1e-12)).mean())}
 
 
