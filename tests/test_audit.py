@@ -35,6 +35,12 @@ def test_a_segment_split_adds_points_without_any_diagnosis(capsys):
         run_audit(*overrides, "out=audit", "cv.seed=1")
 
 
+def test_two_kinds_of_split_are_not_taken_together_again():
+    folder = run_audit(*SMALL, "model=linear", "data.rescanned=0.5", "cv.folds=2")
+    shortcuts = read(folder, "audit.csv").query("labels == 'real'")["shortcut"]
+    assert shortcuts.tolist() == ["strict", "split by scan", "split by segment"]
+
+
 def test_every_shortcut_is_tried_on_a_network():
     Path("people.txt").write_text("\n".join(f"sim{n + 1:04d}" for n in range(30) if n % 2 == 0 or n < 16))
     overrides = [*SMALL, "model=mean_mlp", "train.epochs=1", "data.rescanned=0.5", "data.people=people.txt"]

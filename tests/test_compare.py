@@ -88,7 +88,7 @@ def test_against_names_the_reference(runs):
     for keys, message in [
         ({"against": "linear"}, "fits several rows"),
         ({"against": "svm"}, "none of the rows"),
-        ({"metric": "roc"}, "choose from accuracy"),
+        ({"metric": "roc"}, "'accuracy', 'balanced_accuracy'"),
     ]:
         with pytest.raises(UserError, match=message):
             compare(runs / "same", **keys)

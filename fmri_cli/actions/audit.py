@@ -1,9 +1,9 @@
 """`action=audit`: start from the strict protocol, and turn on one shortcut at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from omegaconf import DictConfig, OmegaConf
 from pydantic import Field
@@ -14,8 +14,8 @@ from fmri_cli.actions.session import Session
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.hashing import digest
 from fmri_cli.core.progress import Progress
-from fmri_cli.core.settings import ONE_OR_LIST, Settings
-from fmri_cli.evaluation.metrics import METRICS
+from fmri_cli.core.settings import ONE_OR_LIST, Settings, UserPath
+from fmri_cli.evaluation.metrics import Metric
 from fmri_cli.evaluation.protocol import Protocol
 from fmri_cli.reporting.audit import Audit, Pair, check_folder
 from fmri_cli.reporting.runs import load_run
@@ -23,7 +23,8 @@ from fmri_cli.reporting.terminal import Terminal
 
 
 class _Own(Settings):
-    metric: Literal[METRICS]  # type: ignore[valid-type]
+    metric: Metric
+    out: UserPath | None
     segments: Annotated[tuple[Annotated[int, Field(ge=2)], ...], ONE_OR_LIST]
 
 
@@ -38,38 +39,25 @@ def run(config: DictConfig, *, sweep: bool = False) -> Path:
     own, terminal, values = own_settings(config, _Own), Terminal(), resolve(config)
     session = Session(terminal)
 
+    made: dict[str, Run] = {}  # many shortcuts have the same strict reference
+
     def planned(step: _Step, shuffled: bool = False, out: Path | None = None) -> Run:
-        changed = OmegaConf.create(values | {"baselines": [], "out": out and str(out / "runs")})
-        changed.protocol = {"name": "published" if step.switches else "strict", **step.switches}
-        for key, value in {**step.settings, "data.shuffle_labels": shuffled}.items():
-            OmegaConf.update(changed, key, value)
-        return Run.of(session.experiment(changed), session, sweep=True)
+        if (key := repr((step, shuffled, out))) not in made:
+            changed = OmegaConf.create(values | {"baselines": [], "out": out and str(out / "runs")})
+            changed.protocol = {"name": "published" if step.switches else "strict", **step.switches}
+            for name, value in {**step.settings, "data.shuffle_labels": shuffled}.items():
+                OmegaConf.update(changed, name, value)
+            made[key] = Run.of(session.experiment(changed), session, sweep=True)
+        return made[key]
 
     strict = planned(_Step({}, {}))
     strict.introduce()
     session.progress = Progress()  # dozens of runs would each tell of themselves
-    steps, untried = [_Step({}, {})], []
-    for what, ways in _shortcuts(strict, own.segments):
-        why = ways if isinstance(ways, str) else ""
-        for step in () if isinstance(ways, str) else ways:
-            try:
-                planned(step)
-            except UserError as error:
-                why = str(error)
-            else:
-                steps.append(step)
-                break
-        else:
-            untried.append(f"Not tried: {what}. {why}")
-    if len(steps) > 2:  # a segment split includes a scan split, and comes later
-        steps.append(
-            _Step(*(_merged([getattr(s, part) for s in steps]) for part in ("switches", "settings")))
-        )
+    steps, untried = _steps(_shortcuts(strict, own.segments), planned)
 
     experiment, identity = strict.experiment, digest(strict.folder.identity, own.segments)
-    out = session.experiment(config).general.out
-    parent = out or Path("outputs", experiment.source.name)
-    folder = parent if out and not sweep else parent / f"audit-{experiment.model.name}-{identity[:10]}"
+    parent = own.out or Path("outputs", experiment.source.name)
+    folder = parent if own.out and not sweep else parent / f"audit-{experiment.model.name}-{identity[:10]}"
     check_folder(folder, identity)
     pairs = [
         (step, shuffled, planned(step, shuffled, folder), planned(_Step({}, step.settings), shuffled, folder))
@@ -83,20 +71,39 @@ def run(config: DictConfig, *, sweep: bool = False) -> Path:
             run.complete(figures=False)
             advance(1)
 
+    found = {path: load_run(path) for path in runs}
+    compared = [
+        Pair(_name(step), step.settings, shuffled, found[taken.folder.path], found[fair.folder.path])
+        for step, shuffled, taken, fair in pairs
+    ]
     audit = Audit(
-        f"{experiment.model.name} on {experiment.title(strict.cohort)}",
-        own.metric,
-        [
-            Pair(
-                _name(step), step.settings, shuffled, load_run(taken.folder.path), load_run(fair.folder.path)
-            )
-            for step, shuffled, taken, fair in pairs
-        ],
-        untried,
+        f"{experiment.model.name} on {experiment.title(strict.cohort)}", own.metric, compared, untried
     )
     audit.write(folder, identity)
     terminal.show_table(audit.caption, audit.shown, [*audit.notes, f"Tables and figures: {folder}"])
     return folder
+
+
+def _steps(
+    shortcuts: Iterable[tuple[str, Sequence[_Step] | str]], check: Callable[[_Step], object]
+) -> tuple[list[_Step], list[str]]:
+    """Strict, each shortcut that can be taken, and all together. And why the others cannot."""
+    steps, untried = [_Step({}, {})], []
+    for what, ways in shortcuts:
+        why = ways if isinstance(ways, str) else ""
+        for step in () if isinstance(ways, str) else ways:
+            try:
+                check(step)
+            except UserError as error:
+                why = str(error)
+            else:
+                steps.append(step)
+                break
+        else:
+            untried.append(f"Not tried: {what}. {why}")
+    # A segment split includes a scan split, and comes later.
+    together = _Step(_merged(step.switches for step in steps), _merged(step.settings for step in steps))
+    return steps + [together] * (together not in steps), untried
 
 
 def _shortcuts(strict: Run, counts: Sequence[int]) -> Iterator[tuple[str, Sequence[_Step] | str]]:
@@ -113,7 +120,7 @@ def _shortcuts(strict: Run, counts: Sequence[int]) -> Iterator[tuple[str, Sequen
     yield "stopping on the test fold", [stop] if model.is_network else f"{model.name} has no epochs."
 
 
-def _merged(mappings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def _merged(mappings: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     return {key: value for mapping in mappings for key, value in mapping.items()}
 
 

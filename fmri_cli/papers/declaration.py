@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from fmri_cli.core.errors import some
 from fmri_cli.core.settings import Settings
-from fmri_cli.evaluation.metrics import METRICS
+from fmri_cli.evaluation.metrics import Metric
 
 Column = Literal["published", "strict", "shuffled"]
 COLUMNS: tuple[Column, ...] = ("published", "strict", "shuffled")
@@ -57,7 +57,7 @@ class Table(Settings):
     data: str | None = None
     using: tuple[str, ...] = ()  # choices that hold for every row
     rows: tuple[dict[str, tuple[str, ...]], ...] = ({},)  # each gives all combinations of its axes
-    metrics: tuple[str, ...] = ("accuracy",)
+    metrics: tuple[Metric, ...] = ("accuracy",)
     level: Level = "person"
     figure: bool = False
     panels: str | None = None  # the axis whose values get a panel each
@@ -122,7 +122,6 @@ class Paper(Settings):
                 ([table.kind], KINDS),
                 ([table.data], [None, *self.datasets]),
                 ([*used, *table.using, table.against], [None, *self.choices]),
-                (table.metrics, METRICS),
             ]
             if unknown := [word for words, known in checks for word in words if word not in known]:
                 raise ValueError(f"table {name} names {some(unknown)}, which is not declared")

@@ -19,7 +19,7 @@ HEADINGS: dict[Column, str] = {
 }
 PLURAL: dict[Level, str] = {"person": "people", "scan": "scans", "segment": "segments"}
 NOT_AVAILABLE = "not available"
-QUICK = "QUICK: a cut-down version, which checks the steps and is no result."
+QUICK = "QUICK: a cut-down version on a few people, which checks the steps and is no result."
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Variant:
     quick: bool
     data: str | None
     overrides: Mapping[str, str]  # as typed, by key
-    own_data: frozenset[str]  # the keys that were typed to say where data lies
+    typed: frozenset[str]  # every typed key, also those that only say where data lies
 
     @property
     def marks(self) -> list[str]:
@@ -41,6 +41,12 @@ class Variant:
 class Finished:
     run: Run
     parameters: int | None  # None for what is not a network
+    _tested: dict[tuple[Level, bool], "Tested"] = field(default_factory=dict, repr=False, compare=False)
+
+    def tested(self, row: Row) -> "Tested":
+        """Many rows and tables show the same run, and score it once."""
+        key = row.level, row.first_scans
+        return self._tested.setdefault(key, Tested(self.run, *key))
 
 
 @dataclass(frozen=True)
@@ -60,20 +66,26 @@ class Tested:
             table = table[table["scan"].isin(self.run.people["scan"])]
         return table
 
-    @property
+    @cached_property
     def uncertainty(self) -> metrics.Uncertainty:
         return metrics.Uncertainty.of_table(self.table, self.count)
 
     @cached_property
-    def scores(self) -> pd.DataFrame:
-        """`value, low, high` by metric."""
+    def scores(self) -> dict[str, list[float]]:
+        """The value and its interval, by metric."""
         if self.first_scans:
             found = metrics.summarise(self.table, self.run.classes, self.uncertainty)
         elif self.level == "person":
             found = self.run.metrics[self.run.metrics["model"] == self.run.model]
         else:
             found = self.run.unit_metrics[self.run.unit_metrics["level"] == self.level]
-        return found.set_index("metric")[["value", "low", "high"]].astype(float)
+        return dict(
+            zip(found["metric"], found[["value", "low", "high"]].to_numpy(float).tolist(), strict=True)
+        )
+
+    @cached_property
+    def arrays(self) -> metrics.Tested:
+        return metrics.Tested.of(self.table, self.run.classes)
 
     @cached_property
     def units(self) -> pd.DataFrame:
@@ -116,7 +128,7 @@ class Evidence:
     def tested(self) -> Iterator[tuple[Row, dict[Column, Tested]]]:
         """Each row with its columns. A model without segments has none at that level."""
         for row, runs in zip(self.rows, self.runs, strict=True):
-            found = {column: Tested(done.run, row.level, row.first_scans) for column, done in runs.items()}
+            found = {column: done.tested(row) for column, done in runs.items()}
             yield row, {column: tested for column, tested in found.items() if len(tested.table)}
 
     @property
@@ -140,10 +152,10 @@ class Evidence:
         dataset = self.dataset
         if self.swapped:
             return f"{self.variant.data} (swapped in)"
-        own = dataset.unless in self.variant.own_data
+        own = dataset.unless in self.variant.typed
         return f"{dataset.substitute} (substitute)" if dataset.substitute and not own else ""
 
-    @property
+    @cached_property
     def marks(self) -> list[str]:
         """What the table's every file and figure says."""
         runs = [done.run for runs in self.runs for done in runs.values()]
@@ -165,7 +177,7 @@ class Evidence:
                 f"not leak-free. Test people who were also in training: {most}."
             )
         found += [self.paper.caveat] * bool(self.paper.caveat)
-        return self.variant.marks + found if self.table.kind != "text" else []
+        return self.variant.marks + found
 
     @property
     def notes(self) -> list[str]:

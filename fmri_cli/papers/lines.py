@@ -4,8 +4,8 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
 
+import numpy as np
 import pandas as pd
 
 from fmri_cli.papers.declaration import COLUMNS, Column
@@ -54,13 +54,14 @@ class Line:
 
 
 def paper_texts(values: Sequence[str | None], count: int, ours_only: bool = False) -> list[str]:
-    padded = [value for value, _ in zip_longest(values, range(count))][:count]
+    padded = [*values, *[None] * count][:count]
     return ["-"] * count if ours_only else [value or NOT_AVAILABLE for value in padded]
 
 
 def literature(evidence: Evidence, quantities: Sequence[str]) -> list[Line]:
     """The methods that the paper lists and we do not run."""
-    empty, axis = dict.fromkeys(evidence.axes, ""), "Model" if "Model" in evidence.axes else evidence.axes[0]
+    empty = dict.fromkeys(evidence.axes, "")
+    axis = "Model" if "Model" in empty else next(iter(empty), "Model")
     return [
         Line(empty | {axis: name}, quantity, text, absent="not reimplemented")
         for name, values in evidence.reported.others.items()
@@ -107,6 +108,6 @@ def _shown(evidence: Evidence, line: Line) -> dict[str, object]:
 
 def _floor(line: Line, percent: bool) -> str:
     """What always answering the largest class scores: in each column, if they differ."""
-    shares = [tested.table["label"].value_counts(normalize=True).max() for tested in line.tested.values()]
+    shares = [np.bincount(t.arrays.labels).max() / len(t.table) for t in line.tested.values()]
     texts = [f"{100 * share:.1f}" if percent else f"{share:.3f}" for share in shares]
     return " / ".join(texts if len(set(texts)) > 1 else texts[:1])

@@ -57,11 +57,8 @@ def write_item(evidence: Evidence, folder: Path) -> list[pages.Block]:
         full = _DESCRIPTIONS[kind](evidence)
         shown = full.assign(Data=evidence.data_label) if evidence.data_label and kind != "settings" else full
     notes = [*evidence.marks, *_key(evidence), *evidence.notes]
-    full, caption = (
-        full.assign(marks=" ".join(evidence.marks)),
-        f"{evidence.title}.",
-    )
-    write_table(folder, evidence.name, full, shown=shown, caption=caption, notes=notes)
+    full = full.assign(marks=" ".join(evidence.marks))
+    write_table(folder, evidence.name, full, shown=shown, caption=f"{evidence.title}.", notes=notes)
     return [*blocks, pages.Table(shown), *notes]
 
 

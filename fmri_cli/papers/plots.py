@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from fmri_cli.evaluation import metrics
 from fmri_cli.papers.declaration import COLUMNS
 from fmri_cli.papers.evidence import HEADINGS, Evidence
 from fmri_cli.papers.lines import Line
@@ -86,9 +85,8 @@ def _draw_line(axes: Axes, evidence: Evidence, line: Line, place: int) -> bool:
         value, low, high = found.scaled(evidence.paper.percent)
         axes.plot([low, high], [place + shift] * 2, color=colour, linewidth=1)
         axes.plot(value, place + shift, marker, color=colour, markersize=4.5, zorder=3)
-        tested = line.tested[column]
-        if tested.table["fold"].notna().all() and tested.table["fold"].nunique() > 1:
-            each = metrics.by_group(tested.table, tested.run.classes, ["repeat", "fold"])[metric]
+        if (tested := line.tested[column].arrays).fold.any():
+            each = tested.by_fold([metric]).ravel()
             axes.plot(
                 scale * each, [place + shift] * len(each), "o", color=colour, mfc="white", ms=2.5, mew=0.6
             )
@@ -101,7 +99,7 @@ def _roc(evidence: Evidence) -> Figure:
     figure = Figure((11, 4.1 + 0.17 * len(rows)), layout="constrained")
     for axes, column in zip(figure.subplots(1, len(COLUMNS)), COLUMNS, strict=True):
         for index, (row, tested) in enumerate(rows):
-            if (found := tested.get(column)) and np.isfinite(area := found.scores["value"]["auc_pooled"]):
+            if (found := tested.get(column)) and np.isfinite(area := found.scores["auc_pooled"][0]):
                 axes.plot(
                     *roc_curve(found.table, found.run.classes),
                     _DASHES[index % len(_DASHES)],

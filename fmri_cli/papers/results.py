@@ -19,7 +19,7 @@ def metric_name(metric: str) -> str:
 
 
 def score(tested: Tested, metric: str) -> Estimate:
-    value, low, high = tested.scores.loc[metric]
+    value, low, high = tested.scores[metric]
     return Estimate(value, low, high, tested.count)
 
 
@@ -51,7 +51,7 @@ def confusion_lines(evidence: Evidence) -> list[Line]:
 def _confusion(tested: Tested) -> dict[tuple[str, str], Estimate]:
     """A cell is the accuracy that its class would have, if the cell's answer were the right one."""
     classes, sizes = tested.run.classes, tested.units["label"].value_counts()
-    rows, cells = metrics.Tested.of(tested.table, classes), {}
+    rows, cells = tested.arrays, {}
     for (truth, label), (answer, called) in product(enumerate(classes), repeat=2):
         cells[label, called] = Estimate(math.nan)
         if label in sizes:
@@ -65,7 +65,7 @@ def _confusion(tested: Tested) -> dict[tuple[str, str], Estimate]:
 def paired_difference(
     first: Tested, second: Tested, metric: str, test: paired.Test = "t"
 ) -> paired.Difference:
-    both = (paired.Score(one.table, one.run.classes, first.uncertainty, metric) for one in (first, second))
+    both = (paired.Score([one.arrays], one.run.classes, first.uncertainty, metric) for one in (first, second))
     return paired.difference(next(both), next(both), test)
 
 

@@ -20,6 +20,7 @@ from fmri_cli.reporting.ownership import check_ours
 from fmri_cli.reporting.pages import Block, Image, Section, Table, write_page
 from fmri_cli.reporting.runs import Run
 from fmri_cli.reporting.tables import estimate, write_table
+from fmri_cli.reporting.wording import metric_name
 
 _RECORD = "audit.json"
 _NOT_RESULTS = (
@@ -83,7 +84,7 @@ class Audit:
 
     @property
     def caption(self) -> str:
-        return f"Audit of {self.title}: {self._metric_name} per person, with 95% intervals."
+        return f"Audit of {self.title}: {metric_name(self.metric)} per person, with 95% intervals."
 
     @cached_property
     def shown(self) -> pd.DataFrame:
@@ -117,9 +118,9 @@ class Audit:
             return "No shortcut could be measured for this model and cohort."
         most = shuffled.loc[shuffled["gain"].idxmax()]
         return (
-            f"Strict {self._metric_name} is {self.table['value'].iloc[0]:.3f}. With real labels, shortcuts "
-            f"reach {real['value'].max():.3f}. With shuffled labels, which hold no diagnosis, they add up to "
-            f"{100 * most['gain']:.1f} points ({most['shortcut']})."
+            f"Strict {metric_name(self.metric)} is {self.table['value'].iloc[0]:.3f}. With real labels, "
+            f"shortcuts reach {real['value'].max():.3f}. With shuffled labels, which hold no diagnosis, they "
+            f"add up to {100 * most['gain']:.1f} points ({most['shortcut']})."
         )
 
     def write(self, folder: Path, identity: str) -> None:
@@ -138,10 +139,6 @@ class Audit:
     @property
     def _marks(self) -> list[str]:
         return [_NOT_RESULTS] + [SIMULATED] * self.pairs[0].run.facts["simulated"]
-
-    @property
-    def _metric_name(self) -> str:
-        return self.metric.replace("_", " ").replace("auc", "AUC")
 
     def _with(self, labels: str) -> pd.DataFrame:
         return self.table[self.table["labels"] == labels]
@@ -166,6 +163,6 @@ class Audit:
         axes.use_sticky_edges = False
         axes.margins(x=0.14)
         axes.invert_yaxis()
-        axes.set_xlabel(f"Points of {self._metric_name} over the strict protocol")
+        axes.set_xlabel(f"Points of {metric_name(self.metric)} over the strict protocol")
         figure.legend(loc="outside lower center", ncols=2)
         return figure

@@ -6,12 +6,12 @@ from itertools import combinations
 from math import comb
 from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.settings import Settings
 from fmri_cli.evaluation import chance
-from fmri_cli.evaluation.metrics import METRICS
+from fmri_cli.evaluation.metrics import Metric
 from fmri_cli.evaluation.paired import Correction, Difference, Score, Test, adjust, difference
 from fmri_cli.reporting.comparing.entries import Entry, Group
 from fmri_cli.reporting.wording import counted
@@ -20,18 +20,11 @@ _ALL_PAIRS_UP_TO = 20
 
 
 class Options(Settings):
-    metric: str
+    metric: Metric
     against: str | None
     test: Test
     correction: Correction | Literal["auto"]
     permutations: Annotated[int, Field(ge=0, le=100_000)]
-
-    @field_validator("metric")
-    @classmethod
-    def _is_a_metric(cls, name: str) -> str:
-        if name not in METRICS:
-            raise ValueError(f"choose from {', '.join(METRICS)}")
-        return name
 
     @property
     def adjustment(self) -> Correction:
