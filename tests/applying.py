@@ -10,6 +10,7 @@ from omegaconf import OmegaConf
 from fmri_cli.actions import explain as explain_action
 from fmri_cli.actions import predict as predict_action
 from fmri_cli.config import compose
+from fmri_cli.training import identity
 from tests.helpers import cohort_of, read
 
 HERE = ["device=cpu", "cache=cache"]
@@ -32,6 +33,11 @@ def predict(run, *overrides):
 
 def explain(run, *overrides):
     return explain_action.run(_config("explain", run, overrides))
+
+
+def upgrade(monkeypatch):
+    """From now on the package's source has another hash."""
+    monkeypatch.setattr(identity, "code_version", lambda *_: "a later release")
 
 
 def predicted(run, *overrides):

@@ -223,7 +223,7 @@ def test_a_mistake_in_a_graph_model_gets_a_message(old, new, message, own):
 
 
 @pytest.mark.parametrize("name", ["sparse_gnn", "selected_edges"])
-def test_an_adapted_model_predicts_from_its_run_until_its_file_is_edited(name, own):
+def test_an_adapted_model_predicts_from_its_run_also_after_a_harmless_edit(name, own):
     trained = run(f"model={name}", *SMALL, *QUICK)
     config = compose(["action=predict", f"run={trained}", *SMALL, "device=cpu", "cache=cache"])
     found, expected = (read(f, "predictions.csv").set_index("person") for f in (predict.run(config), trained))
@@ -231,5 +231,4 @@ def test_an_adapted_model_predicts_from_its_run_until_its_file_is_edited(name, o
     path = own / f"model/{name}.py"
     path.write_text(path.read_text() + "EDITED = True\n")
     identity.forget_edited()  # as in a new command
-    with pytest.raises(UserError, match="has changed since"):
-        predict.run(config)
+    assert read(predict.run(config), "predictions.csv").set_index("person").equals(found)

@@ -6,14 +6,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
 from fmri_cli.core.errors import UserError
 from fmri_cli.reporting.prediction import NOTICE
 from fmri_cli.training.store import read_fit
-from tests.applying import NEW, explain, notes, predict, predicted, simulated, write
+from tests.applying import NEW, explain, notes, predict, predicted, simulated, upgrade, write
 from tests.helpers import ABIDE, QUICK, FakeAbide, options, read, run
 from tests.test_contract import WITHOUT_IMAGING, small
 
@@ -46,9 +45,12 @@ def assert_as_in_the_run(folder, found):
 
 
 @pytest.mark.parametrize("model", options("model"))
-def test_every_model_is_restored_from_a_moved_folder_and_explained(model, device, monkeypatch):
+def test_every_model_is_restored_from_a_moved_folder_after_an_upgrade_and_explained(
+    model, device, monkeypatch
+):
     data = [*OWN, "data.classes=3", "data.sites=1", "data.rescanned=0.1"]
     folder = run(*small(model), *data, *HOLDOUT, "train.epochs=1", "train.precision=fp32", f"device={device}")
+    upgrade(monkeypatch)
     found = predicted(folder.rename("moved"), *data)
     assert_as_in_the_run("moved", found)
     trained = found.drop(read("moved", "predictions.csv")["person"])
@@ -77,21 +79,24 @@ def test_every_model_is_restored_from_a_moved_folder_and_explained(model, device
         ],
     ],
 )
-def test_fitted_transforms_and_votes_are_restored(keys):
+def test_fitted_transforms_and_votes_are_restored(keys, monkeypatch):
     folder = run(*LINEAR, *keys)
+    upgrade(monkeypatch)
     assert_as_in_the_run(folder, predicted(folder, *OWN))
 
 
-def test_each_fold_of_a_tuned_run_has_its_own_recipe():
+def test_each_fold_of_a_tuned_run_has_its_own_recipe(monkeypatch):
     keys = ["data.effect=0.2", "cv.folds=4", "tune.connectivity=[pearson,partial,covariance]"]
     folder = run(*LINEAR, *keys)
     recipes = [read_fit(path)[1]["recipe"] for path in folder.glob("fits/linear/repeat*.json")]
     assert len({recipe["features"]["connectivity"] for recipe in recipes}) > 1
+    upgrade(monkeypatch)
     assert_as_in_the_run(folder, predicted(folder, *OWN, keys[0]))
 
 
-def test_a_scikit_learn_model_is_restored():
+def test_a_scikit_learn_model_is_restored(monkeypatch):
     folder = run(*OWN, *QUICK, "model=majority", "model._target_=sklearn.linear_model.LogisticRegression")
+    upgrade(monkeypatch)
     assert_as_in_the_run(folder, predicted(folder, *OWN))
 
 
@@ -203,7 +208,7 @@ class Flat(nn.Module):
 """
 
 
-def test_an_own_model_with_a_weight_for_each_frame_and_then_edited(monkeypatch):
+def test_an_own_model_with_a_weight_for_each_frame_and_then_deleted(monkeypatch):
     monkeypatch.syspath_prepend(".")
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     Path("flat_model.py").write_text(FLAT)
@@ -213,11 +218,6 @@ def test_an_own_model_with_a_weight_for_each_frame_and_then_edited(monkeypatch):
     found = predicted(folder, *NEW)
     assert list(found["fits"]) == [1, 1] and "cut off" in found["note"].iloc[0]
 
-    Path("flat_model.py").write_text(FLAT + "# a comment\n")
-    del sys.modules["flat_model"]
-    with pytest.raises(UserError, match=r"has changed since .* accept_edits=true"):
-        predict(folder, *NEW)
-    pd.testing.assert_frame_equal(predicted(folder, *NEW, "accept_edits=true"), found)
     Path("flat_model.py").unlink()
     del sys.modules["flat_model"]
     with pytest.raises(UserError, match=r"cannot be imported .*flat_model"):

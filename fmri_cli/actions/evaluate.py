@@ -30,6 +30,7 @@ from fmri_cli.reporting.tuned import TunedResults
 from fmri_cli.training.backend import choose_device, describe
 from fmri_cli.training.engine import Engine, Order
 from fmri_cli.training.recipe import Recipe
+from fmri_cli.training.replay import save_answers
 from fmri_cli.training.seen import Seen, save_seen
 
 _PACKAGES = ("torch", "numpy", "scipy", "pandas")
@@ -136,11 +137,13 @@ class Run:
             plan, name, fits = results.plan, experiment.model.name, {}
             if tuner := _tuner(experiment, self.engine, plan):
                 fits[name], choices = tuner.run(self.folder.fits(name))
+                chosen = [tuner.tuning.candidates[choice.chosen].recipe for choice in choices]
+                save_answers(self.folder.fits(name), dict(zip(plan.splits, chosen, strict=True)), plan.cohort)
             for recipe in results.recipes[len(fits) :]:
                 fits[recipe.name] = self.engine.obtain(self._orders(recipe, plan))
+                save_answers(self.folder.fits(recipe.name), {plan.splits[0]: recipe}, plan.cohort)
         results = replace(results, fits=fits)
         if tuner:
-            chosen = [tuner.tuning.candidates[choice.chosen].recipe for choice in choices]
             results = TunedResults(**vars(results), chosen=chosen, tuning=tuner.table(choices))
         fit_seconds = {name: round(sum(fit.seconds for fit in found), 2) for name, found in fits.items()}
         timings = {"seconds": round(time.perf_counter() - start, 2), "fit_seconds": fit_seconds}

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from omegaconf import DictConfig, OmegaConf
+from pydantic import Field
 
 from fmri_cli.actions.experiment import Experiment
 from fmri_cli.config import compose
@@ -21,12 +22,13 @@ from fmri_cli.own_folders import use_own_folders
 from fmri_cli.reporting.runs import Run, load_run
 from fmri_cli.training.backend import choose_device
 from fmri_cli.training.recipe import Recipe
+from fmri_cli.training.replay import check_answers
 from fmri_cli.training.restore import Applied, Examples, SavedFit
 from fmri_cli.training.store import fit_path
 
 
 class UsesRun(Settings):
-    run: UserPath
+    run: UserPath = Field(description="a finished run's folder")
     accept_edits: bool
 
 
@@ -41,14 +43,15 @@ class Fold:
 
 def folds_of(run: Run, model: str | None = None, *, accept_edits: bool = False) -> list[Fold]:
     """The fits of the run's model, or of one of its baselines."""
-    table, folds = run.splits, []
+    table, folder, folds = run.splits, run.path / "fits" / (model or run.model), []
     owners = dict(zip(table.get("unit", table["person"]), table["person"], strict=True))
     for repeat, number in table[["repeat", "fold"]].drop_duplicates().to_numpy().tolist():
-        path = fit_path(run.path / "fits" / (model or run.model), Split(repeat, number, (), (), ()))
-        saved = SavedFit.read(path, accept_edits=accept_edits)
+        saved = SavedFit.read(fit_path(folder, Split(repeat, number, (), (), ())))
         split = saved.fit.split
         met = frozenset(owners.get(name, name) for name in split.train + split.validation)
         folds.append(Fold(saved, met, tuple(sorted({owners.get(name, name) for name in split.test} - met))))
+    if not accept_edits:
+        check_answers(folder, [fold.saved for fold in folds])
     return folds
 
 

@@ -1,6 +1,9 @@
 """Arrays that are costly to make, one checksummed file each, shared by any number of processes."""
 
+import errno
 import os
+import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,12 +13,15 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from fmri_cli.core.files import atomic
+from fmri_cli.core.files import PARTIAL, atomic, remove
 from fmri_cli.core.hashing import digest
 from fmri_cli.core.progress import Progress
 
 Arrays = dict[str, np.ndarray]
 _CHECKSUM_LENGTH = len(digest())
+_ABANDONED_SECONDS = 3600
+_noting = threading.Lock()
+_unwritable: set[Path] = set()  # said once in a process, however many runs it makes
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +53,7 @@ class Cache:
         self._limit_bytes = limit_bytes
         self._progress = progress
         self._written = 0
+        self._stored: list[Path] = []
         self._writable = True
 
     def get(self, key: str, make: Callable[[], Arrays]) -> Arrays:
@@ -82,23 +89,31 @@ class Cache:
                 file.write(digest(key, content).encode())
                 file.write(content)
             self._written += len(content)
+            self._stored.append(path)
         except OSError as error:
-            if self._writable:
-                self._writable = False
+            self._writable = False
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):  # the results may need the same disk
+                remove(*self._stored)
+            with _noting:
+                is_new = (folder := self._folder.absolute()) not in _unwritable
+                _unwritable.add(folder)
+            if is_new:
                 self._progress.note(f"Going on without the cache at {self._folder}: {error.strerror}.")
 
     def trim(self) -> None:
-        """Delete the entries used longest ago until the cache fits its limit."""
+        """Delete the entries used longest ago until the cache fits its limit, and killed writers' parts."""
         if not self._written:
             return
         entries = []
         for path in self._folder.glob("??/*.entry*"):
             with suppress(OSError):  # another process may be trimming too
                 status = path.stat()
-                entries.append((status.st_mtime_ns, status.st_size, path))
+                if not PARTIAL.fullmatch(path.name):
+                    entries.append((status.st_mtime_ns, status.st_size, path))
+                elif time.time() - status.st_mtime > _ABANDONED_SECONDS:
+                    path.unlink()
         total = 0
         for _, size, path in sorted(entries, reverse=True):
             total += size
             if total > self._limit_bytes:
-                with suppress(OSError):
-                    path.unlink()
+                remove(path)

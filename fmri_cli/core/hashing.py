@@ -17,7 +17,7 @@ def digest(*values: Any) -> str:
     for value in values:
         if isinstance(value, np.ndarray):
             state.update(f"{value.dtype}{value.shape}".encode())
-            content = value.tobytes()
+            content: Any = value.ravel().view(np.uint8)  # not copied
         else:
             content = value if isinstance(value, bytes) else json.dumps(value, sort_keys=True).encode()
         state.update(len(content).to_bytes(8))

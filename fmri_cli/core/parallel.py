@@ -1,5 +1,6 @@
 """Threads, for work that releases the interpreter lock, and forking after them."""
 
+import ctypes
 import gc
 import multiprocessing
 import os
@@ -19,6 +20,7 @@ import joblib
 
 T = TypeVar("T")
 R = TypeVar("R")
+_PR_SET_PDEATHSIG = 1
 
 
 @cache
@@ -76,13 +78,20 @@ def wait_until_safe_to_fork(seconds: float = 2) -> bool:
 
 
 def exit_with_parent() -> None:
-    """Make this child process end when its parent does, however that happens."""
+    """If this process was forked or spawned, make it end when its parent does, however that happens."""
 
     def watch(parent: BaseProcess) -> None:
         parent.join()
         os._exit(1)
 
-    threading.Thread(target=watch, args=[multiprocessing.parent_process()], daemon=True).start()
+    if not (parent := multiprocessing.parent_process()):
+        return
+    if sys.platform == "linux":  # a watching thread would rule out forking
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != parent.pid:
+            os._exit(1)
+    elif parent.sentinel is not None:  # joblib's workers have none
+        threading.Thread(target=watch, args=[parent], daemon=True).start()
 
 
 class Background:
@@ -110,6 +119,7 @@ class Background:
 
 
 def _in_background(work: Callable[[], object]) -> None:
+    exit_with_parent()
     gc.freeze()  # the parent's garbage may hold GPU memory, which only the parent can free
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     work()

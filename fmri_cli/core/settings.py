@@ -15,6 +15,7 @@ ONE_OR_LIST = BeforeValidator(lambda value: value if isinstance(value, list | tu
 UserPath = Annotated[  # Hydra reads the folder 2024 as a number
     Path, BeforeValidator(lambda v: str(v) if type(v) is int else v), AfterValidator(Path.expanduser)
 ]
+_WHY = dict.fromkeys(["tuple_type", "list_type"], "write a list, as in [a,b], or [] for none")
 
 
 class Settings(BaseModel):
@@ -36,11 +37,12 @@ def parse(kind: type[S], values: Mapping[str, Any], section: str = "") -> S:
             key = ".".join(part for part in (section, *problem["loc"]) if isinstance(part, str) and part)
             if key in sentences and problem["type"] == "too_short":  # only because its items were refused
                 continue
-            why = problem["msg"].removeprefix("Value error, ")
+            why = _WHY.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
             if problem["type"] == "extra_forbidden":
                 sentences[key] = f"There is no setting {key}."
             elif problem["type"] == "missing":
-                sentences[key] = f"{key} must be set."
+                meaning = getattr(kind.model_fields.get(str(problem["loc"][0])), "description", None)
+                sentences[key] = f"{key} must be set{f': add {key}=<{meaning}>' if meaning else ''}."
             elif isinstance(problem["input"], Mapping):
                 sentences[key] = f"{key}: {why}."
             else:

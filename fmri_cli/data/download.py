@@ -7,17 +7,18 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlencode
 from xml.etree import ElementTree
-
-import requests
 
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.files import write_bytes
 from fmri_cli.core.parallel import thread_map
 from fmri_cli.core.progress import Progress
 from fmri_cli.data.series import DamagedFile
+
+if TYPE_CHECKING:  # slow to import, and most commands download nothing
+    import requests
 
 T = TypeVar("T")
 CONNECTIONS = 8
@@ -132,13 +133,15 @@ class _Downloader:
         return self._patiently(self._get, url)
 
     def _patiently(self, ask: Callable[[str], T], url: str) -> T:
+        import requests
+
         for pause in (0, *PAUSES):
             if self._given_up:
                 raise NoAnswer(self._given_up)
             time.sleep(pause)
             try:
                 answer = ask(url)
-            except (requests.RequestException, DamagedFile) as error:
+            except (requests.RequestException, ConnectionError, DamagedFile) as error:
                 cause, passing = self._explain(error)
                 if not passing:
                     break
@@ -151,7 +154,9 @@ class _Downloader:
             self._given_up = cause
         raise NoAnswer(cause)
 
-    def _request(self, method: str, url: str) -> requests.Response:
+    def _request(self, method: str, url: str) -> "requests.Response":
+        import requests
+
         if not hasattr(self._local, "session"):
             self._local.session = requests.Session()
         response = self._local.session.request(method, url, timeout=TIMEOUT, stream=method == "GET")
@@ -167,10 +172,16 @@ class _Downloader:
         content: bytes = response.content
         response.raise_for_status()
         self._check(content)
+        # With no stated end, a cut looks like the end, and half a series still parses.
+        ends = "Content-Length" in response.headers or response.raw.chunked
+        if not ends and self._request("GET", url).content != content:
+            raise ConnectionError
         return content
 
     def _explain(self, error: Exception) -> tuple[str, bool]:
         """The cause in words, and whether another try may help."""
+        import requests
+
         if isinstance(error, DamagedFile):
             return f"the server sent something else: {error}", True
         if isinstance(error, requests.HTTPError) and error.response is not None:

@@ -12,12 +12,14 @@ from filelock import FileLock, Timeout
 from pydantic_core import to_jsonable_python
 
 from fmri_cli.core.errors import UserError, some
-from fmri_cli.core.files import PARTIAL_SUFFIX, write_bytes, write_csv, write_json
+from fmri_cli.core.files import PARTIAL, read_checked, remove, write_bytes, write_csv, write_json
 from fmri_cli.core.hashing import digest
 from fmri_cli.core.progress import Progress
 from fmri_cli.reporting import report
 from fmri_cli.reporting.results import COHORT_COLUMNS, Results
 from fmri_cli.reporting.runs import ERROR_LOG, FORMAT, Run
+from fmri_cli.training import seen
+from fmri_cli.training.store import answers_path
 
 _TABLES = ["cohort", "splits", "predictions", "baselines", "metrics", "folds", "sites", "confusion"]
 _TABLES += ["units", "unit_metrics", "unit_confusion"]
@@ -26,6 +28,7 @@ _FIGURES = [f"{name}.{suffix}" for name in _PICTURES for suffix in ("png", "pdf"
 _FIGURES += ["report.html"]
 _DATA = ("config.yaml", *(f"{name}.csv" for name in _TABLES))
 FILES = (*_DATA, *_FIGURES)
+_MARK = Path("fits", "identity.txt")  # so that a damaged run.json does not cost the fits
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,8 @@ class RunFolder:
             progress.note(f"Waiting for another process that is working in {self.path}.")
             lock.acquire()
         try:
-            for pattern in (".*", "fits/*/.*"):  # left by a process that was killed
-                for partial in self.path.glob(pattern + PARTIAL_SUFFIX):
-                    partial.unlink()
+            hidden = [*self.path.glob(".*"), *self.path.glob("fits/**/.*")]
+            remove(*(path for path in hidden if PARTIAL.fullmatch(path.name)))  # a killed process's
             yield
         except Exception as error:
             with suppress(OSError, UserError):  # the first error is the one to show
@@ -57,19 +59,20 @@ class RunFolder:
             lock.release()
 
     def record(self) -> dict[str, Any]:
-        """This run's `run.json`; empty if there is none yet. Refuses a folder that holds anything else's."""
+        """This run's `run.json`; empty if it is missing or damaged. Refuses a folder that is not ours."""
         taken = [name for name in (*FILES, "fits", "run.json") if (self.path / name).exists()]
-        try:
+        identity = None
+        with suppress(FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
             record = json.loads((self.path / "run.json").read_bytes())
-            if record["identity"] == self.identity:
+            if (identity := record["identity"]) == self.identity:
                 return record
-        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-            if not taken:
-                return {}
+        if not taken or self._is_marked():
+            return {}
+        if identity is None:
             raise UserError(
                 f"{self.path} has no valid run.json, and files that a run overwrites: {some(taken)}. "
                 "Choose another out."
-            ) from None
+            )
         raise UserError(
             f"{self.path} holds a different run: its data, settings or code are not this command's. "
             "Choose another out, or move that folder away."
@@ -80,9 +83,11 @@ class RunFolder:
 
     def is_finished(self, config: str, figures: bool = True) -> bool:
         """Whether the run was finished with exactly this config, and still has its files."""
-        if not (self.record().get("finished") and self._has(FILES if figures else _DATA)):
+        if not ((record := self.record()).get("finished") and self._has(FILES if figures else _DATA)):
             return False
-        return (self.path / "config.yaml").read_bytes() == config.encode()
+        answers = [answers_path(self.fits(model)) for model in (record["model"], *record["baselines"])]
+        whole = all(map(read_checked, (self.path / seen.FILE, *answers)))
+        return whole and (self.path / "config.yaml").read_bytes() == config.encode()
 
     def begin(self, results: Results, config: str, facts: Mapping[str, Any]) -> None:
         """Write what is known before the fits. `run.json` goes first: it marks the folder as ours."""
@@ -91,6 +96,8 @@ class RunFolder:
             if "error" in record:
                 (self.path / ERROR_LOG).unlink(missing_ok=True)
             self._write_plan(results, config)
+        if not self._is_marked():
+            write_bytes(self.path / _MARK, self.identity.encode())
 
     def finish(self, results: Results, config: str, facts: Mapping[str, Any], figures: bool = True) -> None:
         """Write the tables and, with `figures`, the figures and the report, unless these are there."""
@@ -113,6 +120,10 @@ class RunFolder:
             for name in _FIGURES:  # they would show earlier tables
                 (self.path / name).unlink(missing_ok=True)
         self._write_record({**facts, "finished": True, "report": stamp})
+
+    def _is_marked(self) -> bool:
+        mark = self.path / _MARK
+        return mark.is_file() and mark.read_bytes() == self.identity.encode()
 
     def _has(self, files: tuple[str, ...]) -> bool:
         tuning = ["tuning.csv"] * bool(self.record().get("tuned"))

@@ -14,7 +14,7 @@ from omegaconf import DictConfig
 from fmri_cli.actions.evaluate import Run
 from fmri_cli.actions.session import Session
 from fmri_cli.core.errors import UserError
-from fmri_cli.core.parallel import cores
+from fmri_cli.core.parallel import cores, exit_with_parent
 from fmri_cli.sweeps.record import Record
 
 # These last as long as the process, over all the jobs that it is given.
@@ -61,6 +61,7 @@ def _settle(worker: Worker) -> Session:
     """Once in each process, before CUDA starts: take a GPU and a share of the cores."""
     if _sessions:
         return _sessions[0]
+    exit_with_parent()  # joblib's workers would go on training. submitit's have no parent
     if worker.gpus:
         os.environ["CUDA_VISIBLE_DEVICES"] = worker.gpus[
             _take_a_seat(worker.record.folder) % len(worker.gpus)

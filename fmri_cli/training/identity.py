@@ -8,6 +8,7 @@ from importlib.util import find_spec, module_from_spec, resolve_name
 from pathlib import Path
 from types import ModuleType
 
+import torch
 from pydantic_core import to_jsonable_python
 
 from fmri_cli.core.hashing import code_version, digest, source_digest
@@ -25,6 +26,11 @@ def recipe_identity(recipe: Recipe, precision: str) -> str:
     settings = to_jsonable_python(recipe.settings())
     settings.get("train", {}).pop("precision", None)  # what counts is what `auto` came to
     return digest(recipe.model.__qualname__, settings, precision, code_version(*_ENGINE), model_code(recipe))
+
+
+def applied_code(recipe: Recipe) -> str:
+    """A hash of the code that leads from a new scan to a saved fit's answer."""
+    return digest(code_version(*_ENGINE), model_code(recipe), torch.__version__)
 
 
 def model_modules(recipe: Recipe) -> list[str]:

@@ -1,6 +1,6 @@
 """A saved fit, made to work again on any scans and any device. All that is needed is in its two files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -25,7 +25,6 @@ from fmri_cli.features.inputs import Features, compute_inputs
 from fmri_cli.features.scans import Batch, ScanInputs
 from fmri_cli.models.base import Shapes
 from fmri_cli.training.arguments import checked_arguments
-from fmri_cli.training.identity import model_code
 from fmri_cli.training.job import Fit
 from fmri_cli.training.network import split_output
 from fmri_cli.training.recipe import Recipe, Training
@@ -50,19 +49,14 @@ class Examples:
 class SavedFit:
     fit: Fit
     recipe: Recipe
+    record: Mapping[str, Any] = field(repr=False)  # its JSON file
     _models: dict[str, nn.Module | None] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def read(cls, path: Path, *, accept_edits: bool = False) -> "SavedFit":
+    def read(cls, path: Path) -> "SavedFit":
+        """Whether the installed code suits it is for `replay.check_answers` to say."""
         fit, record = read_fit(path)
-        recipe = _recipe(record["recipe"])
-        if not accept_edits and record["recipe"]["code"] != model_code(recipe):
-            raise UserError(
-                f"The code of {recipe.name} has changed since {path} was saved, so its weights may no longer "
-                "mean the same. Go back to that version or train again. If the change cannot alter what the "
-                "model computes, add accept_edits=true."
-            )
-        return cls(fit, recipe)
+        return cls(fit, _recipe(record["recipe"]), record)
 
     @cached_property
     def reads(self) -> str:
@@ -72,8 +66,11 @@ class SavedFit:
             self.recipe.inputs, repr([settings.get(k) for k in ("features", *Correction.model_fields)])
         )
 
-    def examples(self, cohort: Cohort, device: torch.device, cache: Cache) -> Examples:
-        recipe = self.recipe
+    def examples(
+        self, cohort: Cohort, device: torch.device, cache: Cache, given: Batch | None = None
+    ) -> Examples:
+        """`given` has any inputs that are not to be computed."""
+        recipe, given = self.recipe, given or {}
         # Images are checked once for all scans, and a new scan's age and sex may be unknown.
         names, views = [name for name in recipe.inputs if name not in volumes.NAMES], recipe.features.views
         lenient = {"views": views and views.model_copy(update={"age_and_sex": False})}
@@ -82,7 +79,8 @@ class SavedFit:
             recipe.features.model_copy(update=lenient).check(names, units)
         except UserError as error:  # the rest names scans, and advises on training
             raise Unsuitable(f"the run's {str(error).partition(': ')[0]}") from None
-        tensors = compute_inputs(units, recipe.inputs, recipe.features, device, cache, Progress()).tensors
+        wanted = [name for name in recipe.inputs if name not in given]
+        tensors = compute_inputs(units, wanted, recipe.features, device, cache, Progress()).tensors | given
         if recipe.correction.used_by(recipe.inputs):
             tensors |= recipe.correction.per_new_scan(units.scans)
         return Examples(units.scans, ScanInputs(tensors, device))

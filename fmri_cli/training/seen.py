@@ -1,6 +1,5 @@
 """What a run keeps of its cohort: enough to check a new scan's atlas, and to recognise its own people."""
 
-import json
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fmri_cli.core.errors import UserError
-from fmri_cli.core.files import write_json
+from fmri_cli.core.files import read_checked, write_checked
 from fmri_cli.core.hashing import digest
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.training.store import REPAIR
@@ -30,12 +29,8 @@ class Seen:
     @classmethod
     def read(cls, folder: Path) -> "Seen":
         path = folder / FILE
-        try:
-            record = json.loads(path.read_bytes())
-            if record.pop("checksum") != digest(record):
-                raise ValueError
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            raise UserError(f"{path} is missing or damaged. {REPAIR}") from None
+        if not (record := read_checked(path)):
+            raise UserError(f"{path} is missing or damaged. {REPAIR}")
         return cls(
             pd.DataFrame(record["listed"]).astype({"dead_share": "float64"}),
             record["group"],
@@ -64,7 +59,7 @@ def save_seen(folder: Path, cohort: Cohort, group: str | None) -> None:
         "regions": {atlas: _plain(table) for atlas, table in cohort.regions.items()},
         "signatures": _plain(_signatures(cohort)),
     }
-    write_json(folder / FILE, record | {"checksum": digest(record)})
+    write_checked(folder / FILE, record)
 
 
 def _plain(table: pd.DataFrame) -> dict[str, list]:

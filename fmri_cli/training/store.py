@@ -13,8 +13,9 @@ from fmri_cli.core.errors import UserError
 from fmri_cli.core.files import write_bytes, write_json
 from fmri_cli.core.hashing import digest
 from fmri_cli.evaluation.splits import ROLES, Split
-from fmri_cli.models.base import History, Shapes
-from fmri_cli.training.identity import model_code
+from fmri_cli.models.base import Shapes
+from fmri_cli.models.history import History
+from fmri_cli.training.identity import applied_code
 from fmri_cli.training.job import Fit
 from fmri_cli.training.recipe import Recipe
 
@@ -24,6 +25,11 @@ REPAIR = "Copy the run's folder again, or repeat the command that made it: that 
 
 def fit_path(folder: Path, split: Split) -> Path:
     return folder / f"repeat{split.repeat}-fold{split.fold}.json"
+
+
+def answers_path(folder: Path) -> Path:
+    """Where `replay` keeps the answers of the fits in `folder`."""
+    return folder.with_name(f"{folder.name}.answers.json")
 
 
 def save_fit(folder: Path, fit: Fit, identity: str, recipe: Recipe) -> None:
@@ -39,8 +45,9 @@ def save_fit(folder: Path, fit: Fit, identity: str, recipe: Recipe) -> None:
         "split": asdict(fit.split),
         "probabilities": fit.probabilities.tolist(),
     }
-    write_bytes(path.with_suffix(".safetensors"), tensors)
-    write_json(path, record | {"checksum": digest(record, tensors)})
+    sync = fit.seconds > 1  # a quicker fit that a power cut has damaged is simply made again
+    write_bytes(path.with_suffix(".safetensors"), tensors, sync=sync)
+    write_json(path, record | {"checksum": digest(record, tensors)}, sync=sync)
 
 
 def load_fit(path: Path, identity: str | None = None) -> Fit | None:
@@ -56,7 +63,8 @@ def read_fit(path: Path) -> tuple[Fit, dict[str, Any]]:
     """The fit at `path` and its whole record, or a message that says why they cannot be used."""
     try:
         record = json.loads(path.read_bytes())
-        check_format(record["format"], FORMAT, path)
+        if (found := record["format"]) > FORMAT:
+            raise UserError(f"{path} has format {found}, and this fmri-run reads {FORMAT}. Upgrade fmri-run.")
         tensors = path.with_suffix(".safetensors").read_bytes()
         if record.pop("checksum") != digest(record, tensors):
             raise ValueError
@@ -67,16 +75,11 @@ def read_fit(path: Path) -> tuple[Fit, dict[str, Any]]:
     return _fit(record, tensors), record
 
 
-def check_format(found: int, known: int, path: Path) -> None:
-    if found > known:
-        raise UserError(f"{path} has format {found}, and this fmri-run reads {known}. Upgrade fmri-run.")
-
-
 def _describe(recipe: Recipe) -> dict[str, Any]:
     """Each fit has its own, since tuning may choose another in every fold."""
     model = f"{recipe.model.__module__}:{recipe.model.__qualname__}"
     values: dict[str, Any] = to_jsonable_python(vars(recipe) | {"model": model})
-    return values | {"code": model_code(recipe)}
+    return values | {"code": applied_code(recipe)}
 
 
 def _fit(record: dict[str, Any], tensors: bytes) -> Fit:
