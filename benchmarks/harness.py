@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -48,20 +49,30 @@ class Bench:
         """Run `fmri-run` as a user would."""
         arguments = [*overrides, f"out={out}", f"cache={self.scratch / cache}", f"device={self.device}"]
         cold_compiler = {"TORCHINDUCTOR_CACHE_DIR": str(self.scratch / cache / "inductor")}
-        start, peak = time.perf_counter(), 0
-        process = psutil.Popen(
-            [sys.executable, "-m", "fmri_cli", *arguments],
-            stdout=subprocess.DEVNULL,
-            env=os.environ | cold_compiler,
-        )
-        while process.poll() is None:
+        return measure([sys.executable, "-m", "fmri_cli", *arguments], out, cold_compiler)
+
+
+def measure(arguments, out, environment=None):
+    """Run a program that writes to `out`. Its memory is sampled once a second."""
+    peak, ended = 0, threading.Event()
+
+    def sample():
+        nonlocal peak
+        while not ended.wait(1):
             with suppress(psutil.Error):
-                peak = max(peak, sum(map(_memory, [process, *process.children(recursive=True)])))
-            with suppress(psutil.TimeoutExpired):
-                process.wait(1)
-        if process.returncode:
-            raise SystemExit(f"fmri-run {' '.join(arguments)} failed")
-        return Command(time.perf_counter() - start, peak / 1e9, Path(out))
+                parent = psutil.Process(process.pid)
+                peak = max(peak, sum(map(_memory, [parent, *parent.children(recursive=True)])))
+
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=os.environ | (environment or {})
+    )
+    threading.Thread(target=sample, daemon=True).start()
+    output = process.communicate()[0]
+    ended.set()
+    if process.returncode:
+        raise SystemExit(f"{output.decode()}{' '.join(map(str, arguments))} failed")
+    return Command(time.perf_counter() - start, peak / 1e9, Path(out))
 
 
 def _memory(process):

@@ -107,7 +107,15 @@ class TestIdentity:
         assert len(set(folders)) == 3
         assert {path.name for path in model_files(sys.modules["my_model"])} == {
             *("my_model.py", "my_part.py"),
-            *("linear.py", "ridge.py", "lanczos.py", "calibration.py", "base.py", "history.py"),
+            *(
+                "linear.py",
+                "ridge.py",
+                "lanczos.py",
+                "calibration.py",
+                "base.py",
+                "history.py",
+                "__init__.py",
+            ),
         }
 
     def test_a_folder_with_another_run_or_other_files_is_refused(self):
@@ -141,3 +149,13 @@ def test_a_site_with_one_class_has_no_auc():
     sites = read(folder, "sites.csv").query("model == 'linear'").set_index("site")
     assert list(sites.index[sites["auc"].isna()]) == ["$controls^only$"]
     assert read(folder, "metrics.csv").query("model == 'linear'").notna().all(axis=None)
+
+
+def test_figures_can_be_left_out_and_added_later():
+    keys = [*SMALL, *LINEAR]
+    folder = run(*keys, "figures=false")
+    fits = {path: path.stat().st_mtime_ns for path in folder.glob("fits/*/*.json")}
+    assert (folder / "metrics.csv").exists() and not [*folder.glob("*.p*"), *folder.glob("*.html")]
+    assert run(*keys) == folder and (folder / "report.html").exists()
+    assert run(*keys, "figures=false") == folder and (folder / "roc.pdf").exists()
+    assert fits == {path: path.stat().st_mtime_ns for path in fits}

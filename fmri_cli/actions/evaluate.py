@@ -151,6 +151,7 @@ class Run:
 
     def report(self, results: Results, facts: dict[str, Any], *, figures: bool = True) -> None:
         """Write the tables and figures. It needs no GPU, and little of the session."""
+        figures &= self.experiment.general.figures
         with self.folder.claim(self.session.progress):
             self.folder.finish(results, self.experiment.yaml, facts, figures)
 

@@ -37,6 +37,7 @@ class General(Settings):
     cache: UserPath | None
     cache_gb: NonNegativeFloat
     memory_gb: NonNegativeFloat
+    figures: bool = True  # other actions' configs lack it
 
     @field_validator("device")
     @classmethod
@@ -81,6 +82,7 @@ class Experiment:
         if values.get("action") != "evaluate":  # the other actions have keys of their own
             known &= General.model_fields.keys()
         general = parse(General, {key: values[key] for key in values if key in known})
+        values.pop("figures", None)  # they can be added to the same run later
         source = parse(*target(values, "data"), "data")
         kind, keys = target(values, "cv")
         test_source = None

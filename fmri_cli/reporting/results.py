@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from fmri_cli.data.cohort import Cohort
@@ -36,12 +37,8 @@ class Results:
     @property
     def mark(self) -> str:
         """What every table and figure of a published protocol says. Empty under the strict one."""
-        if self.protocol.name == "strict":
-            return ""
-        return (
-            f"published protocol ({', '.join(self.protocol.shortcuts) or 'no shortcut applies'}): "
-            f"{self.plan.leaked_people} test people were also in training"
-        )
+        strict = self.protocol.name == "strict"
+        return "" if strict else published(self.plan.leaked_people, self.protocol.shortcuts)
 
     @property
     def model(self) -> str:
@@ -73,9 +70,7 @@ class Results:
 
     @property
     def drawing(self) -> Drawing:
-        title, levels = f"{self.model} on {self.data_title}", self.levels[self.model]
-        if self.mark:
-            title += f"\n{published(self.plan.leaked_people, self.protocol.shortcuts)}"
+        title, levels = f"{self.model} on {self.data_title}\n{self.mark}".strip(), self.levels[self.model]
         shown = dict(reversed(levels.items())) if "segment" in levels else {"person": levels["person"]}
         histories = [fit.history for fit in self.fits[self.model]]
         return Drawing(title, self.cohort.classes, shown, self.predictions, histories)
@@ -136,5 +131,7 @@ def _stack(
     column: str, tables: Mapping[str, pd.DataFrame], make: Callable[[pd.DataFrame], pd.DataFrame]
 ) -> pd.DataFrame:
     """What `make` gives for each table, under one another, with the tables' names in a first column."""
-    made = {name: make(table) for name, table in tables.items()}
-    return pd.concat(made, names=[column]).reset_index(level=column).reset_index(drop=True)
+    made = [make(table) for table in tables.values()]
+    stacked = pd.concat(made, ignore_index=True)
+    stacked.insert(0, column, np.repeat(list(tables), [len(table) for table in made]))
+    return stacked

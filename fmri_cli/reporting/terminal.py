@@ -97,7 +97,7 @@ class Terminal(Progress):
 
     def show_results(self, results: Results, folder: Path) -> None:
         caption = f"{results.model} on {results.data_title}, per person, with 95% intervals"
-        caption += f" ({results.uncertainty.description})" + f"\nUnder a {results.mark}." * bool(results.mark)
+        caption += f" ({results.uncertainty.description})" + f"\n{results.mark}" * bool(results.mark)
         found = {(r.metric, r.model): estimate(r.value, r.low, r.high) for r in results.metrics.itertuples()}
         rows = [[metric, *(found[metric, model] for model in results.fits)] for metric in METRICS]
         notes = []

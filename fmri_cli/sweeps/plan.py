@@ -55,7 +55,7 @@ class Planner:
                 config,
                 run,
                 missing,
-                not missing and run.folder.is_finished(run.experiment.yaml),
+                not missing and run.folder.is_finished(run.experiment.yaml, run.experiment.general.figures),
                 inputs,
             )
         except Exception as error:
