@@ -158,7 +158,7 @@ def test_a_sheet_as_a_spreadsheet_saves_it_gives_the_same_cohort(folder):
     rows = "".join(f" {int(p)} ;{('Patient', 'control ')[int(p) % 2]}\r\n" for p in PEOPLE).replace("P", "p")
     write("mine.csv", f"\ufeffOur study\r\n\r\nSubject;Outcome\r\n{rows}{rows}")
     assert load("data.participants=mine.csv", "data.columns.label=outcome").fingerprint == clean
-    with pytest.raises(UserError, match=r"mine.csv, where data.columns.label names no column, has no labels"):
+    with pytest.raises(UserError, match=r"mine.csv, where data.columns.label names no column.*no labels"):
         load("data.participants=mine.csv")
 
 
@@ -214,7 +214,7 @@ _label = st.from_regex(r"[A-Za-z0-9]{1,8}", fullmatch=True)
 def test_names_give_back_their_entities(entities, person):
     entities = {"sub": person} | entities
     name = "_".join(f"{key}-{label}" for key, label in entities.items())
-    file = BidsFile.of(Path(f"{name}_timeseries.ptseries.nii.gz"))
+    file = BidsFile.of(Path(), f"{name}_timeseries.ptseries.nii.gz")
     assert (file.entities, file.suffix, file.ending) == (entities, "timeseries", "ptseries.nii.gz")
 
 

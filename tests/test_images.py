@@ -17,7 +17,8 @@ from fmri_cli.core.errors import UserError
 from fmri_cli.core.progress import Progress
 from fmri_cli.data import cubes, images_extraction
 from fmri_cli.data.atlases import known_regions
-from fmri_cli.data.images import ImageKeys, ImageSeries, is_image, repetition_time
+from fmri_cli.data.images import ImageKeys, ImageSeries, is_image
+from fmri_cli.data.nifti import repetition_time
 from fmri_cli.data.series import DamagedFile
 from tests.helpers import NOWHERE, no_cache
 from tests.painting import AFFINE, IDS, blocks, paint, save

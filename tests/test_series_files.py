@@ -236,7 +236,7 @@ def test_corrupt_bytes_never_crash_the_reader(form, place, junk):
 
 
 def test_the_cache_serves_an_unchanged_file_and_notices_a_changed_one(monkeypatch):
-    path, cache = Path("scan.npy"), Cache(Path("cache"), 1e9, Progress())
+    path, cache = Path("scan"), Cache(Path("cache"), 1e9, Progress())
     path.write_bytes(npy())
     SeriesFile(path).read(cache)
     with monkeypatch.context() as patch:

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fmri_cli.core.errors import UserError
-from fmri_cli.data import sheets
+from fmri_cli.data import sheet_rows
 from fmri_cli.data.people import read_people
 from fmri_cli.data.sheets import read_sheet
 
@@ -109,7 +109,7 @@ def test_what_is_ambiguous_is_named(content, message):
 
 
 def test_a_workbook_that_unpacks_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(sheets, "MAX_SHEET_BYTES", 10_000)
+    monkeypatch.setattr(sheet_rows, "MAX_SHEET_BYTES", 10_000)
     with pytest.raises(UserError, match="limit"):
         sheet_of(workbook(a=[["person", "label"], ["x" * 20_000, "a"]]))
 

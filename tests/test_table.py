@@ -286,7 +286,16 @@ def test_images_are_reduced_with_an_atlas(lab):
 
 
 def test_fetch_warms_the_cache_for_a_run(lab, no_figures, monkeypatch):
+    lab.write(np.savetxt, ".1D")
     fetch.run(compose(["action=fetch", *TABLE, *LINEAR, "cache=cache"]))
     assert not Path("outputs").exists()
     monkeypatch.setattr(series_module, "parse_matrix", None)
+    monkeypatch.setattr("fmri_cli.data.table.read_sheet", None)
     assert len(read(run(*TABLE, *LINEAR), "predictions.csv")) == 12
+
+
+def test_a_sample_is_balanced_spread_over_the_ids_and_all_that_is_read(lab):
+    Path("lab/002.npy").unlink()
+    cohort = lab.load("++data.sample=5")
+    assert list(cohort.scans["person"]) == ["000", "001", "006", "007"]
+    assert set(cohort.listed["reason"]) == {"", "not in data.sample"}

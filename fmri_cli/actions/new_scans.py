@@ -12,11 +12,12 @@ from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.progress import Progress
 from fmri_cli.data.cohort import Cohort
-from fmri_cli.data.external import UNNAMED, in_both, region_mismatch
+from fmri_cli.data.external import in_both, region_mismatch
 from fmri_cli.data.loading import load_cohort
-from fmri_cli.data.sheets import Sheet, fold
-from fmri_cli.data.source import Source
+from fmri_cli.data.sheets import Sheet
+from fmri_cli.data.source import UNNAMED, Source
 from fmri_cli.data.table import Table
+from fmri_cli.data.text import fold
 from fmri_cli.training.seen import Seen
 
 Regions = Mapping[str, pd.DataFrame]

@@ -3,9 +3,10 @@
 Di Martino et al. 2014 (the data) and Craddock et al. 2013 (the preprocessing). CC BY-NC-SA 3.0.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import pandas as pd
 
@@ -44,10 +45,9 @@ class Abide(Release):
 
         download_missing({path: url} if url else {}, check, progress, key)
         try:
-            table = pd.DataFrame(self.remember([path], "phenotypes", lambda: _read_phenotypes(path)))
+            return self.remember_table([path], "phenotypes", lambda: _read_phenotypes(path))
         except UserError as error:
             raise UserError(f"{error}{' Delete it to download it again.' * bool(url)}") from None
-        return table.astype({"label": object, "sex": object, "file": object})
 
 
 class Abide1(Abide):
@@ -63,7 +63,7 @@ class Abide1(Abide):
         try:
             table = self.people_in(path, f"{self.url.rstrip('/')}/{PHENOTYPES}", "data.url", progress)
         except UserError as error:
-            wanted = [self._file("<FILE_ID>", atlas) for atlas in self.atlas]
+            wanted = [file for atlas in self.atlas for file in self._files(["<FILE_ID>"], atlas).values()]
             places = "".join(f"\n  {file.url}\n    -> {file.path}" for file in wanted)
             more = f"\nThe series are needed too, for each FILE_ID in that table:{places}"
             raise UserError(f"{error}{more * (not path.exists())}") from None
@@ -74,39 +74,38 @@ class Abide1(Abide):
         unreleased = files == "no_filename"
         scans = table.assign(scan=files.mask(unreleased, table["person"]))
         scans = first_reason(scans, [(unreleased, "not in the preprocessed release")])
-        series = {
-            str(atlas): {scan: self._file(scan, atlas) for scan in scans["scan"]} for atlas in self.atlas
-        }
+        names = scans["scan"].tolist()
+        series = {str(atlas): self._files(names, atlas) for atlas in self.atlas}
+        images = self._places(names, "func_preproc", ".nii.gz")
         return Listing(
             scans,
             CLASSES,
             series,
             regions={atlas: self.region_table(atlas) for atlas in series},
-            images={scan: self._image(scan) for scan in scans["scan"]},
+            images={scan: ImageFile(path, url=url) for scan, path, url in images},
             image_atlas=lambda: self._image_atlas(progress),
         )
 
     def fetch_extras(self, progress: Progress) -> None:
         self.fetch_atlases(self.atlas, f"{self.url.rstrip('/')}/Resources", "data.url", progress)
 
-    def _file(self, scan: str, atlas: str) -> SeriesFile:
+    def _files(self, scans: list[str], atlas: str) -> dict[str, SeriesFile]:
         kind = _Dosenbach if atlas == "dosenbach160" else SeriesFile
-        return kind(*self._place(scan, f"rois_{atlas}", ".1D"))
+        return {scan: kind(path, url) for scan, path, url in self._places(scans, f"rois_{atlas}", ".1D")}
 
-    def _image(self, scan: str) -> ImageFile:
-        path, url = self._place(scan, "func_preproc", ".nii.gz")
-        return ImageFile(path, url=url)
-
-    def _place(self, scan: str, derivative: str, ending: str) -> tuple[Path, str]:
-        folder, name = f"{self.pipeline}/{self.strategy}", f"{scan}_{derivative}{ending}"
-        url = f"{self.url.rstrip('/')}/Outputs/{folder}/{derivative}/{name}"
-        return self.root / "ABIDE_pcp" / folder / name, url
+    def _places(self, scans: list[str], derivative: str, ending: str) -> Iterator[tuple[str, Path, str]]:
+        """Each scan, with its file's path and address."""
+        folder = self.root / "ABIDE_pcp" / self.pipeline / self.strategy
+        url = f"{self.url.rstrip('/')}/Outputs/{self.pipeline}/{self.strategy}/{derivative}"
+        for scan in scans:
+            name = f"{scan}_{derivative}{ending}"
+            yield scan, folder / name, f"{url}/{name}"
 
     def _image_atlas(self, progress: Progress) -> AtlasFile:
         name = self.image_atlas or self.atlas[0]
         in_release = f"{self.url.rstrip('/')}/Resources" if name.lower() in get_args(Atlas) else None
         keys = ImageKeys(atlas_names=None, atlas_url=self.atlas_url or in_release, radius=_RADIUS)
-        return AtlasFile(keys.parcellation(name, self.root, progress, "data.image_atlas"))
+        return AtlasFile(keys.parcellation(name, self.root, progress, self._cache, "data.image_atlas"))
 
 
 class _Dosenbach(SeriesFile):
@@ -117,7 +116,7 @@ class _Dosenbach(SeriesFile):
         return replace(matrix, values=matrix.values[:, :160]) if matrix.values.shape[1] == 161 else matrix
 
 
-def _read_phenotypes(path: Path, content: bytes | None = None) -> dict[str, list[Any]]:
+def _read_phenotypes(path: Path, content: bytes | None = None) -> pd.DataFrame:
     sheet = read_sheet(path, ("SUB_ID", "SITE_ID", "DX_GROUP"), content=content)
     ids = sheet.ids("SUB_ID", "participant_id")
     if ids.empty:
@@ -130,7 +129,7 @@ def _read_phenotypes(path: Path, content: bytes | None = None) -> dict[str, list
     columns = {
         "person": people,
         "site": sheet.words("SITE_ID"),
-        "label": codes.map(_DIAGNOSES),
+        "label": codes.map(_DIAGNOSES).astype(object),
         "age": sheet.numbers("AGE_AT_SCAN", missing=_MISSING),
         "sex": sheet.sexes("SEX", codes={"1": "male", "2": "female"} | dict.fromkeys(_MISSING)),
         "motion": sheet.numbers("func_mean_fd", missing=_MISSING),
@@ -142,4 +141,4 @@ def _read_phenotypes(path: Path, content: bytes | None = None) -> dict[str, list
         },
         "file": sheet.text("FILE_ID"),
     }
-    return pd.DataFrame(columns).to_dict("list")
+    return pd.DataFrame(columns)

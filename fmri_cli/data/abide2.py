@@ -21,12 +21,14 @@ from fmri_cli.data import dcan
 from fmri_cli.data.abide1 import CLASSES, PHENOTYPES, Abide
 from fmri_cli.data.download import download_missing
 from fmri_cli.data.exclusions import first_reason
-from fmri_cli.data.external import ABIDE1_ID, RELEASED_TWICE, UNNAMED
-from fmri_cli.data.limits import MIN_FRAMES
+from fmri_cli.data.external import ABIDE1_ID, RELEASED_TWICE
+from fmri_cli.data.folders import walk
+from fmri_cli.data.limits import MAX_SIDECAR_BYTES, MIN_FRAMES
+from fmri_cli.data.memo import content_of
 from fmri_cli.data.people import read_people
-from fmri_cli.data.releases import OneOrMore, walk
+from fmri_cli.data.releases import OneOrMore
 from fmri_cli.data.series import DamagedFile, SeriesFile
-from fmri_cli.data.source import Listing, Rows
+from fmri_cli.data.source import UNNAMED, Listing, Rows
 
 COMPOSITE = "ABIDEII_Composite_Phenotypic.csv"
 _SERIES_ENDING = re.compile(r"\.(1d|csv|tsv|txt|npy|mat|ptseries\.nii)(\.gz)?$", re.IGNORECASE)
@@ -169,9 +171,9 @@ class Abide2(Abide):
 
         def read(path: Path) -> dict[str, Any] | str:
             try:
-                return dcan.parse_mask(path.read_bytes(), self.censor)
-            except (DamagedFile, OSError) as error:
-                return getattr(error, "strerror", None) or str(error)
+                return dcan.parse_mask(content_of(path, MAX_SIDECAR_BYTES), self.censor)
+            except DamagedFile as error:
+                return str(error)
 
         found = self.remember(masks.values(), self.censor, lambda: {s: read(masks[s]) for s in masks})
         scans = self.report_damage(scans, {s: (masks[s], f) for s, f in found.items() if isinstance(f, str)})

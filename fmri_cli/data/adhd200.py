@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -22,8 +22,9 @@ from fmri_cli.core.settings import UserPath
 from fmri_cli.data.archives import Archive
 from fmri_cli.data.atlases import own_atlas
 from fmri_cli.data.exclusions import first_reason
+from fmri_cli.data.folders import walk
 from fmri_cli.data.people import read_people
-from fmri_cli.data.releases import OneOrMore, Release, walk
+from fmri_cli.data.releases import OneOrMore, Release
 from fmri_cli.data.series import Download, Origin, SeriesFile, cached, parse
 from fmri_cli.data.sheets import Sheet, read_sheet
 from fmri_cli.data.source import Listing
@@ -106,7 +107,7 @@ class Adhd200(Release):
         path = self._find(atlas)
         run = re.compile(
             rf"(?:^|/)(?P<site>\w+)/(?P<person>\d{{7}})/s{'f' * self.filtered}nwmrda(?P=person)"
-            rf"(?P<run>_session_\d+_rest_\d+)_{atlas}_TCs\.1D$"
+            rf"(?P<run>_session_\d{{1,3}}_rest_\d{{1,3}})_{atlas}_TCs\.1D$"
         )
         template = f"templates/{_TEMPLATES[atlas]}"
         if path.is_dir():
@@ -142,30 +143,35 @@ class Adhd200(Release):
     def _site(self, release: "_Athena", site: str) -> pd.DataFrame:
         """One row per run, and one for each person without any."""
         name = release.sheets[site]
-        text = self.remember([release.file(name)], name, lambda: release.content(name).decode("latin-1"))
-        sheet = read_sheet(release.path / name, ("ScanDir ID", "DX", "Age"), content=text.encode("latin-1"))
-        people = _people(sheet)
         runs = [(r["person"], scan) for scan, r in release.runs.items() if r["site"] == site]
-        scans = people.merge(pd.DataFrame(runs, columns=["person", "scan"], dtype=object), how="outer")
-        numbers = scans["scan"].str.extract(r"_session_(\d+)_rest_(\d+)").astype("Int64")
-        scans = scans.assign(session=numbers[0], run=numbers[1], qc=np.nan)
-        for (session, run), rows in scans.groupby(["session", "run"]):
-            # WashU rates each session's runs; the other sites have one session.
-            headings = [f"QC_S{session}_Rest_{run}", *[f"QC_Rest_{run}"] * (session == 1)]
-            flags = sheet.numbers(*headings, missing=_MISSING).set_axis(people["person"])
-            scans.loc[rows.index, "qc"] = rows["person"].map(flags)
-        scan = scans["scan"].fillna(scans["person"])
-        return scans.assign(scan=scan, site=site, motion=np.nan, tr=_TR.get(site, np.nan))
+        scans = self.remember_table(
+            [release.file(name)], [name, runs], lambda: _scans(release.sheet(name), runs)
+        )
+        scans = scans.astype({"session": "Int64", "run": "Int64"})
+        return scans.assign(site=site, motion=np.nan, tr=_TR.get(site, np.nan))
 
     def _regions(self, atlas: str, release: "_Athena") -> pd.DataFrame | None:
         """The labels in the series' header, with the standard atlas's names or the release's own centres."""
         name = next(iter(release.runs.values())).string
         files = [release.file(file) for file in (name, release.template) if file]
-        own = pd.DataFrame(self.remember(files, ["regions", name], lambda: release.regions(name)))
+        own = self.remember_table(files, ["regions", name], lambda: release.regions(name))
         if own.empty:
             return None
         named = self.region_table(atlas)
         return own if named is None else own[["id"]].merge(named, on="id", how="left")
+
+
+def _scans(sheet: Sheet, runs: list[tuple[str, str]]) -> pd.DataFrame:
+    people = _people(sheet)
+    scans = people.merge(pd.DataFrame(runs, columns=["person", "scan"], dtype=object), how="outer")
+    numbers = scans["scan"].str.extract(r"_session_(\d+)_rest_(\d+)").astype("float64")
+    scans = scans.assign(session=numbers[0], run=numbers[1], qc=np.nan)
+    for (session, run), rows in scans.groupby(["session", "run"]):
+        # WashU rates each session's runs; the other sites have one session.
+        headings = [f"QC_S{session:.0f}_Rest_{run:.0f}", *[f"QC_Rest_{run:.0f}"] * bool(session == 1)]
+        flags = sheet.numbers(*headings, missing=_MISSING).set_axis(people["person"])
+        scans.loc[rows.index, "qc"] = rows["person"].map(flags)
+    return scans.assign(scan=scans["scan"].fillna(scans["person"]))
 
 
 def _people(sheet: Sheet) -> pd.DataFrame:
@@ -180,7 +186,7 @@ def _people(sheet: Sheet) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "person": people,
-            "subtype": codes.map(_DIAGNOSES),
+            "subtype": codes.map(_DIAGNOSES).astype(object),
             "age": sheet.numbers("Age", missing=_MISSING),
             "sex": sheet.sexes("Gender", codes={"0": "female", "1": "male", "-999": None}),
             "iq": sheet.numbers("Full4 IQ", missing=_MISSING),
@@ -204,11 +210,15 @@ class _Athena:
     def content(self, name: str) -> bytes:
         return self.archive.contents()[name] if self.archive else (self.path / name).read_bytes()
 
+    def sheet(self, name: str) -> Sheet:
+        content = self.content(name) if self.archive else None
+        return read_sheet(self.path / name, ("ScanDir ID", "DX", "Age"), content=content)
+
     def origin(self, scan: str) -> Origin:
         name = self.runs[scan].string
         return _Member(self.archive, name) if self.archive else SeriesFile(self.path / name)
 
-    def regions(self, series: str) -> dict[str, list[Any]]:
+    def regions(self, series: str) -> pd.DataFrame:
         table = pd.DataFrame({"id": []})
         with suppress(OSError, UserError):  # a run does without; a bad series is reported when it is read
             header = self.content(series).partition(b"\n")[0].decode("latin-1")
@@ -218,7 +228,7 @@ class _Athena:
                     image = Path(folder, PurePosixPath(self.template).name)
                     image.write_bytes(self.content(self.template))
                     table = table.merge(own_atlas(image, None).regions(), on="id", how="left")
-        return table.to_dict("list")
+        return table
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Atlases: where their files are, and which regions they hold. Each has its makers' own terms of use."""
 
-import gzip
 import io
 import re
 import zipfile
@@ -10,22 +9,26 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from isal import igzip
 
+from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.files import write_bytes
 from fmri_cli.core.progress import Progress
 from fmri_cli.data.download import download_missing
 from fmri_cli.data.limits import MAX_REGIONS
+from fmri_cli.data.matrices import DamagedFile, cause_of
+from fmri_cli.data.memo import remembered, remembered_table
+from fmri_cli.data.nifti import open_image, volumes_of
 from fmri_cli.data.regions import XYZ, read_centres, with_names
-from fmri_cli.data.series import DamagedFile, stamp
+from fmri_cli.data.series import GZIP_ERRORS
 
 Kind = Literal["labels", "maps", "spheres"]
 IMAGE_ENDINGS = (".nii", ".nii.gz")
-MAX_ATLAS_VALUES = 2_000_000_000
 STANDARD = "schaefer100 to schaefer1000, aal, cc200, cc400, ho, ez, tt, msdl, dosenbach160, power264"
 
 _PCP_URL = "https://s3.amazonaws.com/fcp-indi/data/Projects/ABIDE_Initiative/Resources"
@@ -69,8 +72,12 @@ class Atlas:
                 for path in filter(None, (self.path, self.names)):
                     write_bytes(path, members.read(path.relative_to(archive.parent).as_posix()))
 
-    def regions(self) -> pd.DataFrame:
+    def regions(self, cache: Cache | None = None) -> pd.DataFrame:
         """Labels come in ascending order; maps and spheres in the order of their file."""
+        files = filter(None, (self.path, self.names))
+        return remembered_table(cache, files, self.kind, self._regions)
+
+    def _regions(self) -> pd.DataFrame:
         if self.kind == "spheres":
             return read_centres(self.path)
         with reading(self.path):
@@ -87,15 +94,21 @@ class Parcellation:
     radius: float  # of spheres, in millimetres
 
 
-def own_atlas(path: Path, names: Path | None) -> Atlas:
+def own_atlas(path: Path, names: Path | None, cache: Cache | None = None) -> Atlas:
     """A 3D image has labels, a 4D image has maps, and a sheet has the centres of spheres."""
     if not path.name.lower().endswith(IMAGE_ENDINGS):
         return Atlas(path.stem, "spheres", path)
-    with reading(path), open_image(path) as image:
-        if not 3 <= image.ndim <= 4:
-            raise DamagedFile(f"it has {image.ndim} axes, and an atlas has 3 (labels) or 4 (maps)")
-        maps = image.ndim == 4 and image.shape[3] > 1
-    return Atlas(Path(path.name.removesuffix(".gz")).stem, "maps" if maps else "labels", path, names)
+
+    def kind() -> Kind:
+        with reading(path), open_image(path) as image:
+            return "maps" if image.ndim == 4 and image.shape[3] > 1 else "labels"
+
+    return Atlas(atlas_name(path.name), remembered(cache, [path], "kind", kind), path, names)
+
+
+def atlas_name(typed: str) -> str:
+    """Without its folder and ending, so that moving the data changes no result."""
+    return Path(typed.removesuffix(".gz")).stem
 
 
 def standard_atlas(name: str, root: Path, url: str | None = None) -> Atlas | None:
@@ -125,11 +138,11 @@ def standard_atlas(name: str, root: Path, url: str | None = None) -> Atlas | Non
     return None
 
 
-def known_regions(name: str, root: Path) -> pd.DataFrame | None:
+def known_regions(name: str, root: Path, cache: Cache | None = None) -> pd.DataFrame | None:
     """A standard atlas's region table, if its files are at hand. Never downloads, and never fails."""
     atlas = standard_atlas(name, root)
     try:
-        return atlas.regions() if atlas and atlas.present else None
+        return atlas.regions(cache) if atlas and atlas.present else None
     except (UserError, OSError):
         return None
 
@@ -145,39 +158,13 @@ def reading(path: Path) -> Iterator[None]:
     """Turn whatever a damaged atlas file raises into a message that names it."""
     try:
         yield
-    except (DamagedFile, OSError, KeyError, zipfile.BadZipFile) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise UserError(f"The atlas file {path} cannot be used: {cause}.") from None
-
-
-@contextmanager
-def open_image(path: Path) -> Iterator[Any]:
-    """A NIfTI image. Voxels are read lazily, so damage may only show inside the block."""
-    import nibabel
-    from nibabel.filebasedimages import ImageFileError
-    from nibabel.openers import ImageOpener
-    from nibabel.spatialimages import HeaderDataError
-
-    try:
-        stamp(path)
-        kind = type(nibabel.load(path))
-        if not issubclass(kind, nibabel.Nifti1Image):
-            raise DamagedFile("it is not a NIfTI volume")
-        # One stream for all reads, or each block of frames would unpack the file from its start.
-        with ImageOpener(str(path)) as stream:
-            files: Any = {"image": stream}
-            yield kind.from_file_map(kind.make_file_map(files), mmap=False)
-            stream.read(1)  # after the last voxel, this makes gzip compare its checksum
-    except (ImageFileError, HeaderDataError, EOFError, zlib.error, OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or "it is not a whole NIfTI image"
-        raise DamagedFile(cause) from None
+    except (DamagedFile, OSError, KeyError, zipfile.BadZipFile, zlib.error) as error:
+        raise UserError(f"The atlas file {path} cannot be used: {cause_of(error)}.") from None
 
 
 def _centres(path: Path, kind: Kind) -> pd.DataFrame:
     with open_image(path) as image:
-        if np.prod(image.shape, dtype=float) > MAX_ATLAS_VALUES:
-            raise DamagedFile(f"it holds more than {MAX_ATLAS_VALUES:,} values, which is the limit")
-        values = np.nan_to_num(np.asanyarray(image.dataobj))
+        values = volumes_of(image)
     if kind == "maps":
         # A map often has a blob in each hemisphere, and its centre of mass in neither: take its peak.
         peaks = values.reshape(-1, values.shape[3]).argmax(axis=0)
@@ -200,10 +187,10 @@ def _check_download(content: bytes) -> None:
     """Refuse a web page, or half a file."""
     try:
         if content.startswith(b"\x1f\x8b"):
-            gzip.decompress(content)
+            igzip.decompress(content)
         elif content.startswith(b"PK"):
             zipfile.ZipFile(io.BytesIO(content))
         elif not re.search(rb"(?m)^\d+[,\t]", content):
             raise DamagedFile("it is not an atlas file")
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile):
+    except (*GZIP_ERRORS, zipfile.BadZipFile):
         raise DamagedFile("it is cut short") from None

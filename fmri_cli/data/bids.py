@@ -1,7 +1,7 @@
 """A lab's own cohort as its pipeline wrote it: a BIDS derivatives folder and a participants sheet."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -19,11 +19,13 @@ from fmri_cli.data.atlases import Parcellation, download_atlas, standard_atlas
 from fmri_cli.data.bids_files import ABSENT, BidsFile, Derivatives, by_scan, choose, joined_runs, one_pipeline
 from fmri_cli.data.bids_people import find_participants, with_people
 from fmri_cli.data.bids_regions import series_regions, standard_name
+from fmri_cli.data.bids_sidecars import Facts
+from fmri_cli.data.exclusions import first_reason
 from fmri_cli.data.image_origins import AtlasFile
-from fmri_cli.data.images import ImageSeries, repetition_time
 from fmri_cli.data.labels import choose_classes
-from fmri_cli.data.series import DamagedFile, Origin, stamp
-from fmri_cli.data.sheets import PERSON, NoHeader, read_sheet
+from fmri_cli.data.memo import stamp
+from fmri_cli.data.series import DamagedFile, Origin
+from fmri_cli.data.sheets import PERSON
 from fmri_cli.data.source import Listing
 from fmri_cli.data.table import Columns, Table, Words
 
@@ -39,16 +41,6 @@ class ParticipantColumns(Columns):
     path: None = None
     scan: None = None
     mask: None = None
-
-
-@dataclass(frozen=True)
-class Found:
-    """What one file and its sidecars give."""
-
-    origin: Origin
-    tr: float | None = None
-    motion: float | None = None
-    reason: str = ""
 
 
 class Bids(Table):
@@ -93,23 +85,14 @@ class Bids(Table):
         scans["tr"] = scans["tr"].fillna(self.tr or float("nan"))
         scans.loc[scans["scan"].isin(joined_runs(everything)), "reason"] = "joins runs that are also listed"
         given_tr = scans.set_index("scan")["tr"].dropna().to_dict()
-
-        def describe(job: tuple[str, BidsFile]) -> Found:
-            atlas, file = job
-            try:
-                stamp(file.path)
-                if file.is_series:
-                    return _describe_series(folder, file)
-                return self._describe_image(folder, file, parcellations[atlas], given_tr.get(file.scan))
-            except DamagedFile as error:
-                return Found(sidecars.Unusable(str(file.path), str(error)))
-
         series = {}
         for atlas, of_atlas in chosen.items():
-            jobs = [(atlas, file) for file in of_atlas.values()]
-            found = dict(zip(of_atlas, thread_map(describe, jobs), strict=True))
-            series[atlas] = {scan: one.origin for scan, one in found.items()}
-            scans = _with_findings(scans, found, atlas)
+            facts = self._facts(folder, of_atlas, given_tr)
+            series[atlas] = {
+                scan: self._origin(file, facts[scan], parcellations.get(atlas))
+                for scan, file in of_atlas.items()
+            }
+            scans = self._with_facts(scans, facts, atlas)
         scans, classes = choose_classes(scans, self.classes, self.positive, where)
         listing = Listing(scans, classes, series, regions=regions, where=where)
         if not parcellations:
@@ -152,20 +135,17 @@ class Bids(Table):
                 None,
                 f"{self._folder}, which has no participants.tsv (name a sheet with data.participants),",
             )
-        try:
-            sheet = read_sheet(path, self.columns.headings(), worksheet=self.worksheet)
-        except NoHeader:
-            raise UserError(
-                f"{path} has no heading such as participant_id. Name its own with data.columns.person."
-            ) from None
-        if sheet.table.empty:
-            raise UserError(f"{path} has no rows under its headings.")
+        people = self._remembered_rows(path)
+        unlabelled = bool(people["label"].isna().all())
+        return people, str(path) + ", where data.columns.label names no column with labels," * unlabelled
+
+    def _rows(self, path: Path) -> pd.DataFrame:
+        sheet = self._sheet(path, "no heading such as participant_id. Name its own with data.columns.person.")
         ids = [self.columns.person] if self.columns.person else ["participant_id", *PERSON]
         person = sheet.require(*ids, advice="Name the right one with data.columns.person.")
         # A person's id is what leads to their files.
         column = self.columns.model_copy(update={"person": person, "path": person}).of(sheet)
-        where = sheet.where + ", where data.columns.label names no column," * (not column["label"])
-        return self._scans(sheet, column, sheet.table[person]), where
+        return self._scans(sheet, column, sheet.table[person])
 
     def _wanted(self, **own: tuple[str, ...] | None) -> dict[str, list[str]]:
         keys = {"task": self.task, "ses": self.session, "space": self.space, **own}
@@ -197,7 +177,9 @@ class Bids(Table):
                 f"Taking series like {file.path.name} as they are: the keys that filter, censor and "
                 "denoise apply only to images."
             )
-        return chosen, {atlas: series_regions(f, self.atlas_names, self.root) for atlas, f in first.items()}
+        return chosen, {
+            atlas: series_regions(f, self.atlas_names, self.root, self._cache) for atlas, f in first.items()
+        }
 
     def _denoising(self) -> fmriprep.Denoising:
         strategy = ",".join(self.strategy or [self.default_strategy])
@@ -234,48 +216,50 @@ class Bids(Table):
         return images
 
     def _parcellations(self, progress: Progress) -> dict[str, Parcellation]:
-        found = [self.parcellation(name, self.root, progress) for name in self.atlas or [self.default_atlas]]
+        found = [
+            self.parcellation(name, self.root, progress, self._cache)
+            for name in self.atlas or [self.default_atlas]
+        ]
         by_name = {parcellation.atlas.name: parcellation for parcellation in found}
         if len(by_name) < len(found):
             raise UserError("data.atlas lists two atlases of the same name.")
         return by_name
 
-    def _describe_image(
-        self, folder: Derivatives, file: BidsFile, parcellation: Parcellation, given_tr: float | None
-    ) -> Found:
-        denoising, confounds = self._denoising(), fmriprep.confounds_of(folder, file)
-        tr = sidecars.stated_tr(sidecars.metadata(folder, file)) or given_tr or repetition_time(file.path)
-        if tr is None or tr > sidecars.MAX_TR:
-            raise DamagedFile("neither its sidecar nor its header gives its repetition time; set data.tr")
-        if confounds:
-            columns = fmriprep.motion_columns(confounds)
-            frames, motion = (
-                denoising.kept(columns).sum(),
-                sidecars.mean_motion(columns[sidecars.DISPLACEMENT]),
-            )
-        elif denoising.needs_confounds:
-            raise DamagedFile("there is no *_desc-confounds_timeseries.tsv beside it")
-        else:
-            frames, motion = fmriprep.count_frames(file.path), None
-        image = ImageSeries(file.path, parcellation, fmriprep.mask_of(folder, file))
-        reason = ""
-        if frames * tr < 60 * self.min_minutes - 1e-6 or not frames:
-            reason = f"under {self.min_minutes:g} minutes after censoring (data.min_minutes)"
-        return Found(fmriprep.Denoised(image, confounds, tr, denoising), tr, motion, reason)
+    def _facts(
+        self, folder: Derivatives, files: dict[str, BidsFile], given_tr: dict[str, float]
+    ) -> dict[str, Facts]:
+        def describe(file: BidsFile) -> Facts:
+            try:
+                stamp(file.path)
+                if file.is_series:
+                    return sidecars.describe_series(folder, file)
+                return fmriprep.describe_image(folder, file, self._denoising(), given_tr.get(file.scan))
+            except DamagedFile as error:
+                return Facts(damage=str(error))
 
+        read = (path for file in files.values() for path in folder.around(file))
+        settings = [[file.name for file in files.values()], given_tr, vars(self._denoising())]
+        found = self.remember(read, settings, lambda: list(thread_map(describe, files.values())))
+        return dict(zip(files, found, strict=True))
 
-def _describe_series(folder: Derivatives, file: BidsFile) -> Found:
-    about = sidecars.metadata(folder, file)
-    origin = sidecars.series_origin(folder, file)
-    return Found(origin, sidecars.stated_tr(about), sidecars.series_motion(folder, file, about))
+    def _origin(self, file: BidsFile, facts: Facts, parcellation: Parcellation | None) -> Origin:
+        if "damage" in facts:
+            return sidecars.Unusable(str(file.path), facts["damage"])
+        if parcellation:
+            return fmriprep.image_origin(file, facts, self._denoising(), parcellation)
+        return sidecars.series_origin(file, facts)
 
-
-def _with_findings(scans: pd.DataFrame, found: dict[str, Found], atlas: str) -> pd.DataFrame:
-    """What a scan's own files say comes before what the sheet says of its person."""
-
-    def column(name: str) -> pd.Series:
-        return scans["scan"].map({scan: getattr(one, name) for scan, one in found.items()})
-
-    reason = scans["reason"].mask(scans["reason"] == "", column("reason").fillna(f"no series in {atlas}"))
-    measured = {name: column(name).astype("float64").fillna(scans[name]) for name in ("tr", "motion")}
-    return scans.assign(reason=reason, **measured)
+    def _with_facts(self, scans: pd.DataFrame, facts: dict[str, Facts], atlas: str) -> pd.DataFrame:
+        """What a scan's own files say comes before what the sheet says of its person."""
+        rows = [facts.get(scan, Facts()) for scan in scans["scan"].tolist()]
+        own = pd.DataFrame(rows, scans.index, ["tr", "motion", "frames"], dtype="float64")
+        of_images = pd.Series(["confounds" in row for row in rows], scans.index)
+        short = (own["frames"] * own["tr"] < 60 * self.min_minutes - 1e-6) | (own["frames"] == 0)
+        rules = [
+            (~scans["scan"].isin(list(facts)), f"no series in {atlas}"),
+            (
+                short & of_images,
+                f"under {self.min_minutes:g} minutes after censoring (data.min_minutes)",
+            ),
+        ]
+        return first_reason(scans, rules).assign(**{n: own[n].fillna(scans[n]) for n in ("tr", "motion")})

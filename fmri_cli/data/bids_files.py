@@ -1,13 +1,14 @@
 """Finding the scans in a derivatives folder by their files' names, and choosing among their versions."""
 
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from fmri_cli.core.errors import UserError, some
+from fmri_cli.data.folders import walk
 
 ABSENT = "none"  # how a user asks for the files that lack an entity
 _SCAN = ("sub", "ses", "task", "acq", "ce", "dir", "run")  # other entities tell versions of one scan apart
@@ -17,31 +18,35 @@ _SERIES_ENDINGS = ("tsv", "1D", "ptseries.nii", "ptseries.nii.gz")  # the first 
 _IMAGE_ENDINGS = ("nii.gz", "nii")
 _SKIPPED = {"anat", "code", "dwi", "figures", "fmap", "log", "logs", "sourcedata", "work", "working"}
 _DEPTH = 6
-_MAX_FOLDERS = 1_000_000
+_READ = re.compile(r"sub-[^.]*_(timeseries|bold|mask|motion|outliers|regressors)\.")
+# A label runs on to the next entity: C-PAC writes `desc-Mean-1`, and some atlases hold `_`.
+_ENTITY = re.compile(r"([a-z]+)-(.*?)(?:_(?=[a-z]+-)|\Z)", re.DOTALL)
 
 Wanted = Mapping[str, Sequence[str]]  # entity -> the labels that are accepted
 
 
 @dataclass(frozen=True)
 class BidsFile:
-    path: Path
+    folder: Path
+    name: str
     entities: Mapping[str, str]
     suffix: str
     ending: str
+    scan: str
 
     @classmethod
-    def of(cls, path: Path) -> "BidsFile":
-        stem, _, ending = path.name.partition(".")
+    def of(cls, folder: Path, name: str) -> "BidsFile":
+        stem, _, ending = name.partition(".")
         rest, _, suffix = stem.rpartition("_")
-        # A label runs on to the next entity: C-PAC writes `desc-Mean-1`, and some atlases hold `_`.
-        entities = dict(re.findall(r"([a-z]+)-(.*?)(?:_(?=[a-z]+-)|$)", rest))
-        return cls(path, {"atlas" if k == "seg" else k: v for k, v in entities.items()}, suffix, ending)
+        entities = {"atlas" if key == "seg" else key: label for key, label in _ENTITY.findall(rest)}
+        scan = "_".join([f"{key}-{entities[key]}" for key in _SCAN if key in entities])
+        return cls(folder, name, entities, suffix, ending, scan)
 
-    @property
-    def scan(self) -> str:
-        return "_".join(f"{key}-{self.entities[key]}" for key in _SCAN if key in self.entities)
+    @cached_property
+    def path(self) -> Path:
+        return self.folder / self.name
 
-    @property
+    @cached_property
     def version(self) -> dict[str, str]:
         """The entities to choose by. Whichever one names the denoising is called `strategy`."""
         entities = {key: label for key, label in self.entities.items() if key == "task" or key not in _SCAN}
@@ -58,23 +63,28 @@ class BidsFile:
     def is_image(self, desc: str) -> bool:
         return self.suffix == "bold" and self.ending in _IMAGE_ENDINGS and self.entities.get("desc") == desc
 
-    @property
-    def pipeline(self) -> Path:
-        """The folder that holds the people's folders."""
-        people = [folder for folder in self.path.parents[:4] if folder.name.startswith("sub-")]
-        return (people[-1] if people else self.path).parent
+
+def pipeline_of(folder: Path) -> Path:
+    """The folder that holds the people's folders, given one that holds a scan."""
+    heights = [height for height, name in enumerate(folder.parts[:-5:-1]) if name.startswith("sub-")]
+    return folder.parents[heights[-1]] if heights else folder
 
 
 class Derivatives:
-    """The files under a folder whose names start with `sub-`."""
+    """The files under a folder whose names start with `sub-`, of the kinds that are read."""
 
     def __init__(self, folder: Path) -> None:
         if not folder.is_dir():
             raise UserError(f"data.path: {folder} is not a folder.")
-        self.files = [BidsFile.of(path) for path in _walk(folder)]
+        self.files = list(_files(folder))
         self._of_scan = defaultdict(list)
         for file in self.files:
-            self._of_scan[file.path.parent, file.scan].append(file)
+            self._of_scan[file.folder, file.scan].append(file)
+
+    def around(self, file: BidsFile) -> list[Path]:
+        """The file, and all that `beside` could find for it."""
+        atlases = (None, file.entities.get("atlas"))
+        return [o.path for o in self._of_scan[file.folder, file.scan] if o.entities.get("atlas") in atlases]
 
     def beside(self, file: BidsFile, suffix: str, *endings: str, exact: bool = False) -> list[BidsFile]:
         """The same scan's files of this kind, best fit last. Only `desc` may disagree.
@@ -92,33 +102,20 @@ class Derivatives:
             agreed = len(other.entities.items() & file.entities.items())
             return agreed, agreed - len(other.entities)
 
-        others = self._of_scan[file.path.parent, file.scan]
+        others = self._of_scan[file.folder, file.scan]
         return sorted((o for o in others if o.suffix == suffix and o.ending in endings and fits(o)), key=fit)
 
 
-def _walk(top: Path) -> Iterator[Path]:
-    """Links are followed, as cohorts are often put together from them. Dangling ones are listed."""
-    seen: set[str] = set()
+def _files(top: Path) -> Iterator[BidsFile]:
+    def enter(name: str, depth: int) -> bool:
+        return depth <= _DEPTH and name not in _SKIPPED and not name.endswith("_wf")
 
-    def refuse(error: OSError) -> None:
-        raise UserError(f"data.path: {error.filename} cannot be listed: {error.strerror}.")
-
-    for name, folders, files in os.walk(top, onerror=refuse, followlinks=True):
-        folder, real = Path(name), os.path.realpath(name)
-        if len(seen) > _MAX_FOLDERS:
-            raise UserError(f"data.path: {top} holds more than {_MAX_FOLDERS:,} folders, which is the limit.")
-        if real in seen or len(folder.parts) - len(top.parts) > _DEPTH:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(
-            f for f in folders if f not in _SKIPPED and not f.startswith(".") and not f.endswith("_wf")
-        )
-        for file in sorted(file for file in files if file.startswith("sub-")):
-            if "_" in file:
-                yield folder / file
-            elif "." not in file and not (folder / file).exists():
-                raise UserError(f"data.path: {folder / file} is a link to a folder that is not there.")
+    for folder, names in walk(top, enter=enter, strict=True):
+        for name in names:
+            if _READ.match(name):
+                yield BidsFile.of(folder, name)
+            elif re.fullmatch("sub-[^_.]*", name) and not (folder / name).exists():
+                raise UserError(f"data.path: {folder / name} is a link to a folder that is not there.")
 
 
 def choose(files: Sequence[BidsFile], wanted: Wanted, where: Path) -> list[BidsFile]:
@@ -160,8 +157,8 @@ def joined_runs(files: Mapping[str, BidsFile]) -> list[str]:
 def one_pipeline(files: Collection[BidsFile], where: Path) -> None:
     """Folders of different people or sessions (one per site, say) are one cohort. Others are a choice."""
     folders = defaultdict(set)
-    for file in files:
-        folders[file.entities["sub"], file.entities.get("ses")].add(file.pipeline)
+    for person, session, folder in {(f.entities["sub"], f.entities.get("ses"), f.folder) for f in files}:
+        folders[person, session].add(pipeline_of(folder))
     if twice := sorted({folder for own in folders.values() if len(own) > 1 for folder in own}):
         choices = some((f"data.path={folder}" for folder in twice), 20, "\n  ")
         raise UserError(f"{where} holds the same people in several folders. Choose one:\n  {choices}")
@@ -169,6 +166,8 @@ def one_pipeline(files: Collection[BidsFile], where: Path) -> None:
 
 def _in_best_format(files: Sequence[BidsFile]) -> list[BidsFile]:
     """XCP-D writes each series as text and as CIFTI, with `den` in only the latter's name."""
+    if len({file.ending for file in files}) == 1:
+        return list(files)
     order = (*_SERIES_ENDINGS, *_IMAGE_ENDINGS)
     best: dict[object, str] = {}
     for file in sorted(files, key=lambda file: order.index(file.ending)):
@@ -177,7 +176,7 @@ def _in_best_format(files: Sequence[BidsFile]) -> list[BidsFile]:
 
 
 def _without_format(file: BidsFile) -> tuple[Path, frozenset[tuple[str, str]]]:
-    return file.path.parent, frozenset(item for item in file.entities.items() if item[0] != "den")
+    return file.folder, frozenset(item for item in file.entities.items() if item[0] != "den")
 
 
 def _label(file: BidsFile, entity: str) -> str:

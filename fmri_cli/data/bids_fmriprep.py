@@ -1,29 +1,39 @@
 """fMRIPrep's images as series: extracted, filtered, censored and freed of confounds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fmri_cli.core.cache import Cache
-from fmri_cli.core.hashing import digest
-from fmri_cli.data.atlases import open_image
+from fmri_cli.core.hashing import code_version, digest
+from fmri_cli.data.atlases import Parcellation
 from fmri_cli.data.bids_files import BidsFile, Derivatives
-from fmri_cli.data.bids_sidecars import DISPLACEMENT, read_columns
+from fmri_cli.data.bids_sidecars import (
+    DISPLACEMENT,
+    MAX_TR,
+    Facts,
+    mean_motion,
+    metadata,
+    read_columns,
+    stated_tr,
+)
 from fmri_cli.data.cubes import Grid
 from fmri_cli.data.image_origins import ImageFile
-from fmri_cli.data.images import ImageSeries, slow_module
-from fmri_cli.data.series import DamagedFile, Download, cached, stamp
+from fmri_cli.data.images import ImageSeries
+from fmri_cli.data.images_extraction import slow_module
+from fmri_cli.data.memo import stamp
+from fmri_cli.data.nifti import count_frames, repetition_time
+from fmri_cli.data.series import DamagedFile, Download, cached
 
 STRATEGIES = ("simple", "scrubbing", "compcor", "ica_aroma", "none")
 _UNSTEADY = "non_steady_state_outlier"
 # The rest of nilearn's scrubbing rule. It is applied here, so that listing a cohort needs no nilearn.
 _MAX_DVARS, _SHORTEST_STRETCH = 1.5, 5
-_VERSION = digest(
-    *(Path(__file__).with_stem(name).read_bytes() for name in ("bids_cleaning", "bids_fmriprep"))
-)
 
 
 @dataclass(frozen=True)
@@ -61,18 +71,32 @@ class Denoising:
         return kept
 
 
-def confounds_of(folder: Derivatives, image: BidsFile) -> Path | None:
+def describe_image(folder: Derivatives, image: BidsFile, how: Denoising, given_tr: float | None) -> Facts:
+    tr = stated_tr(metadata(folder, image)) or given_tr or repetition_time(image.path)
+    if tr is None or tr > MAX_TR:
+        raise DamagedFile("neither its sidecar nor its header gives its repetition time; set data.tr")
     tables = [file for suffix in ("regressors", "timeseries") for file in folder.beside(image, suffix, "tsv")]
-    return next((file.path for file in reversed(tables) if file.entities.get("desc") == "confounds"), None)
-
-
-def mask_of(folder: Derivatives, image: BidsFile) -> Path | None:
+    confounds = next((file for file in reversed(tables) if file.entities.get("desc") == "confounds"), None)
     masks = [
-        file.path
+        file.name
         for file in folder.beside(image, "mask", "nii", "nii.gz")
         if file.entities.get("desc") == "brain" and file.entities.get("space") == image.entities.get("space")
     ]
-    return masks[-1] if masks else None
+    if confounds:
+        columns = motion_columns(confounds.path)
+        frames, motion = int(how.kept(columns).sum()), mean_motion(columns[DISPLACEMENT])
+    elif how.needs_confounds:
+        raise DamagedFile("there is no *_desc-confounds_timeseries.tsv beside it")
+    else:
+        frames, motion = count_frames(image.path), None
+    table, mask = confounds.name if confounds else None, masks[-1] if masks else None
+    return Facts(tr=tr, motion=motion, frames=frames, confounds=table, mask=mask)
+
+
+def image_origin(image: BidsFile, facts: Facts, how: Denoising, parcellation: Parcellation) -> "Denoised":
+    mask, confounds = (image.folder / name if name else None for name in (facts["mask"], facts["confounds"]))
+    assert facts["tr"]
+    return Denoised(ImageSeries(image.path, parcellation, mask), confounds, facts["tr"], how)
 
 
 def motion_columns(confounds: Path) -> dict[str, np.ndarray]:
@@ -82,9 +106,9 @@ def motion_columns(confounds: Path) -> dict[str, np.ndarray]:
     return columns
 
 
-def count_frames(path: Path) -> int:
-    with open_image(path) as image:
-        return int(image.shape[-1])
+@cache
+def _nilearn_version() -> str:
+    return version("nilearn")
 
 
 @dataclass(frozen=True)
@@ -98,14 +122,11 @@ class Denoised:
     confounds: Path | None
     tr: float
     denoising: Denoising
+    downloads: Sequence[Download] = ()
 
     @property
     def where(self) -> str:
         return self.image.where
-
-    @property
-    def downloads(self) -> Sequence[Download]:
-        return []
 
     def read(self, cache: Cache) -> np.ndarray:
         raw = self.image.read(cache)
@@ -131,7 +152,8 @@ class Denoised:
 
     @property
     def _settings(self) -> list[Any]:
-        return [_VERSION, self.tr, asdict(self.denoising)]
+        code = code_version("data/bids_cleaning.py", "data/bids_fmriprep.py", "data/bids_sidecars.py")
+        return [code, _nilearn_version(), self.tr, vars(self.denoising)]
 
     def _clean(self, raw: np.ndarray) -> np.ndarray:
         kept = np.ones(len(raw), dtype=bool)
@@ -139,6 +161,6 @@ class Denoised:
             kept = self.denoising.kept(motion_columns(self.confounds))
         if len(kept) != len(raw):
             raise DamagedFile(f"it has {len(raw)} frames, and its confounds have {len(kept)} rows")
-        cleaning = slow_module("bids_cleaning")
+        cleaning = slow_module("fmri_cli.data.bids_cleaning")
         cleaned: np.ndarray = cleaning.clean(raw, self.image.path, kept, self.tr, self.denoising)
         return cleaned

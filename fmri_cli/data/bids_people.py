@@ -8,7 +8,7 @@ import pandas as pd
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.data.bids_files import BidsFile
 from fmri_cli.data.people import plain_id
-from fmri_cli.data.sheets import fold
+from fmri_cli.data.text import fold
 
 _SESSION = ("session_id", "session", "ses")
 

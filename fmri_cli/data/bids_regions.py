@@ -6,11 +6,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError
 from fmri_cli.data.atlases import Atlas, known_regions
-from fmri_cli.data.bids_files import BidsFile
+from fmri_cli.data.bids_files import BidsFile, pipeline_of
+from fmri_cli.data.limits import MAX_SERIES_BYTES
+from fmri_cli.data.memo import content_of
 from fmri_cli.data.regions import numbered, read_regions, regions_named
-from fmri_cli.data.series import DamagedFile, parse_matrix, stamp
+from fmri_cli.data.series import DamagedFile, parse_matrix
 
 
 def standard_name(label: str) -> str:
@@ -21,13 +24,14 @@ def standard_name(label: str) -> str:
     )
 
 
-def series_regions(file: BidsFile, names: Path | None, root: Path) -> pd.DataFrame | None:
+def series_regions(
+    file: BidsFile, names: Path | None, root: Path, cache: Cache | None
+) -> pd.DataFrame | None:
     """From `names`, else the atlas that the pipeline saved, else a standard one, else the file's header."""
     header: tuple[str, ...] = ()
     width = None
-    with suppress(DamagedFile, OSError):  # reported when the series are read
-        stamp(file.path)
-        matrix = parse_matrix(file.path.read_bytes())
+    with suppress(DamagedFile):  # reported when the series are read
+        matrix = parse_matrix(content_of(file.path, MAX_SERIES_BYTES))
         header, width = matrix.names, matrix.values.shape[1]
     if names:
         table = _without_background(read_regions(names))
@@ -35,8 +39,8 @@ def series_regions(file: BidsFile, names: Path | None, root: Path) -> pd.DataFra
             raise UserError(f"{names} names {len(table)} regions, and {file.path} has {width}.")
         return table
     label = file.entities["atlas"]
-    table = _saved(file.pipeline, label)
-    table = known_regions(standard_name(label), root) if table is None else table
+    table = _saved(pipeline_of(file.folder), label, cache)
+    table = known_regions(standard_name(label), root, cache) if table is None else table
     if not header:
         return table
     if table is not None and "name" in table and sorted(table["name"].fillna("")) == sorted(set(header)):
@@ -44,22 +48,19 @@ def series_regions(file: BidsFile, names: Path | None, root: Path) -> pd.DataFra
     return regions_named(header)
 
 
-def _saved(pipeline: Path, label: str) -> pd.DataFrame | None:
+def _saved(pipeline: Path, label: str, cache: Cache | None) -> pd.DataFrame | None:
     """XCP-D copies each atlas into its output."""
     places = (pipeline, pipeline / "atlases", pipeline / "atlases" / f"atlas-{label}")
     for place in filter(Path.is_dir, places):
-        own = [
-            file
-            for file in map(BidsFile.of, sorted(place.glob("*_dseg.*")))
-            if file.entities.get("atlas") == label
-        ]
+        files = (BidsFile.of(place, path.name) for path in sorted(place.glob("*_dseg.*")))
+        own = [file for file in files if file.entities.get("atlas") == label]
         names = [file.path for file in own if file.ending == "tsv"]
         images = [file.path for file in own if file.ending in ("nii", "nii.gz")]
         if names:
             with suppress(UserError, OSError):  # a run needs no names
                 table = _without_background(read_regions(names[0]))
                 with suppress(UserError):
-                    placed = Atlas(label, "labels", images[0], names[0]).regions() if images else table
+                    placed = Atlas(label, "labels", images[0], names[0]).regions(cache) if images else table
                     return placed if len(placed) == len(table) else table
                 return table
     return None

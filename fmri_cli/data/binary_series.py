@@ -1,15 +1,18 @@
 """Series as `.npy`, `.mat` or CIFTI `.ptseries.nii`. Sizes are checked first, and nothing is unpickled."""
 
 import io
-import logging
-import warnings
+import struct
 from collections.abc import Mapping
+from xml.etree import ElementTree
 
 import numpy as np
 
 from fmri_cli.core.errors import some
-from fmri_cli.data.matrices import DamagedFile, Matrix, check_size
+from fmri_cli.data import matlab
+from fmri_cli.data.limits import MAX_SERIES_BYTES
+from fmri_cli.data.matrices import DamagedFile, Matrix, cause_of, check_size
 
+_NIFTI2_HEADER, _CIFTI_EXTENSION = 540, 32
 _DPABI = "ROISignals"
 _NUMERIC = ("double", "single", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 
@@ -17,19 +20,19 @@ _NUMERIC = ("double", "single", "int8", "int16", "int32", "int64", "uint8", "uin
 def parse_binary(content: bytes, variable: str | None) -> Matrix | None:
     """None if the content starts like none of the formats. `variable` chooses among a .mat file's."""
     try:
-        if content.startswith(b"\x93NUMPY"):
-            return _npy(content)
-        if content.startswith(b"MATLAB 7.3"):
-            return _mat_hdf5(content, variable)
-        if content.startswith(b"MATLAB") and b"\0" in content[:132]:
-            return _mat(content, variable)
-        if content[4:8] == b"n+2\0":
-            return _cifti(content)
+        with np.errstate(over="ignore", invalid="ignore"):  # reported later, as infinite or missing
+            if content.startswith(b"\x93NUMPY"):
+                return _npy(content)
+            if content.startswith(b"MATLAB 7.3"):
+                return _mat_hdf5(content, variable)
+            if content.startswith(b"MATLAB") and b"\0" in content[:132]:
+                return _mat(content, variable)
+            if content[4:8] == b"n+2\0":
+                return _cifti(content)
     except (DamagedFile, ImportError):
         raise
     except Exception as error:  # on damaged content, these libraries raise nearly every kind of error
-        cause = str(error).partition("\n")[0][:100] or type(error).__name__
-        raise DamagedFile(f"it is cut off or damaged ({cause})") from None
+        raise DamagedFile(f"it is cut off or damaged ({cause_of(error)})") from None
     return None
 
 
@@ -48,12 +51,13 @@ def _real(values: np.ndarray) -> np.ndarray:
 def _npy(content: bytes) -> Matrix:
     file, npy = io.BytesIO(content), np.lib.format
     read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, _, kind = read_header(file)
+    shape, by_column, kind = read_header(file)
     if kind.hasobject:
         raise DamagedFile("it holds pickled Python objects, which are never loaded; save an array of numbers")
     _real(np.empty(0, kind))
     _check_shape(shape)
-    return Matrix(np.load(io.BytesIO(content), allow_pickle=False))
+    values = np.ndarray(shape, kind, content, file.tell(), order="F" if by_column else "C")
+    return Matrix(values.astype(np.float32, order="C"))
 
 
 def _choose(shapes: Mapping[str, tuple[int, ...]], variable: str | None) -> str:
@@ -73,12 +77,9 @@ def _named(variable: str, values: np.ndarray) -> Matrix:
 
 
 def _mat(content: bytes, variable: str | None) -> Matrix:
-    from scipy.io import loadmat, whosmat
-
-    listed = whosmat(io.BytesIO(content))
-    name = _choose({name: shape for name, shape, kind in listed if kind in _NUMERIC}, variable)
-    values = loadmat(io.BytesIO(content), variable_names=[name])[name]
-    return _named(name, _real(values))
+    found = matlab.variables(content, MAX_SERIES_BYTES)
+    name = _choose({name: one.shape for name, one in found.items() if one.kind in _NUMERIC}, variable)
+    return _named(name, _real(found[name].load()))
 
 
 def _mat_hdf5(content: bytes, variable: str | None) -> Matrix:
@@ -98,18 +99,27 @@ def _mat_hdf5(content: bytes, variable: str | None) -> Matrix:
 
 
 def _cifti(content: bytes) -> Matrix:
-    from nibabel import cifti2
+    """nibabel's `Cifti2Image` makes an object of every vertex in the header, which takes 30 times as long."""
+    from nibabel import Nifti2Header
 
-    logging.getLogger("nibabel.global").setLevel(logging.ERROR)  # or each file's unused voxel size is logged
-    with warnings.catch_warnings(action="ignore"):
-        image = cifti2.Cifti2Image.from_bytes(content)
-    _check_shape(image.shape)
-    axes = [image.header.get_axis(index) for index in range(2)]
-    kinds = [type(axis) for axis in axes]
-    if set(kinds) != {cifti2.SeriesAxis, cifti2.ParcelsAxis}:
-        raise DamagedFile("it is a CIFTI file, but not a series of parcels (.ptseries.nii)")
-    parcels = kinds.index(cifti2.ParcelsAxis)
-    values = np.asarray(image.dataobj)
-    return Matrix(
-        _real(values if parcels else values.T), tuple(map(str, axes[parcels].name)), 1, certain=True
-    )
+    header = Nifti2Header(content[:_NIFTI2_HEADER], check=False)
+    shape, axes, start = header.get_data_shape()[4:], {}, _NIFTI2_HEADER + 4
+    while start + 8 < header.get_data_offset():
+        size, code = struct.unpack_from(f"{header.endianness}II", content, start)
+        if code == _CIFTI_EXTENSION:
+            xml = ElementTree.fromstring(content[start + 8 : start + size].rstrip(b"\0"))
+            axes = {axis.get("IndicesMapToDataType"): axis for axis in xml.iterfind("*/MatrixIndicesMap")}
+            break
+        start += max(size, 16)
+    if axes.keys() != {"CIFTI_INDEX_TYPE_SERIES", "CIFTI_INDEX_TYPE_PARCELS"}:
+        raise DamagedFile("it is a NIfTI-2 file, but not a series of parcels (.ptseries.nii)")
+    _check_shape(shape)
+    parcels = axes["CIFTI_INDEX_TYPE_PARCELS"]
+    names = tuple(parcel.attrib["Name"] for parcel in parcels.iterfind("Parcel"))
+    stored = np.ndarray(shape, header.get_data_dtype(), content, header.get_data_offset(), order="F")
+    slope, intercept = header.get_slope_inter()
+    values = _real(stored) * np.float64(slope or 1) + (intercept or 0)
+    values = values.T if parcels.get("AppliesToMatrixDimension") == "0" else values
+    if len(names) != values.shape[1]:
+        raise DamagedFile(f"it names {len(names)} parcels, and has values for {values.shape[1]}")
+    return Matrix(values, names, 1, certain=True)

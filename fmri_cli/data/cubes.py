@@ -11,7 +11,7 @@ import numpy as np
 
 from fmri_cli.data.matrices import DamagedFile
 
-BLOCK = 2**25  # values read at a time, so that a long scan's background is never in memory whole
+BLOCK = 2**21  # values read at a time: few enough for the processor's cache, and for memory to be reused
 _LEAST_COVER = 0.5  # of a cube's voxel by the brain
 
 
@@ -53,10 +53,7 @@ def resample(volumes: np.ndarray, grid: Grid, size: int) -> np.ndarray:
     values = z @ values.reshape(len(values), grid.shape[2], -1)
     values = y @ values.reshape(-1, grid.shape[1], grid.shape[0])
     values = (values.reshape(-1, grid.shape[0]) @ x.T).reshape(-1, size, size, size)
-    orientation = io_orientation(grid.affine)
-    if np.isnan(orientation).any():
-        raise DamagedFile("its header gives its voxels no extent in space")
-    return np.moveaxis(apply_orientation(values.T, orientation), 3, 0)
+    return np.moveaxis(apply_orientation(values.T, io_orientation(grid.affine)), 3, 0)
 
 
 def _weights(length: int, size: int) -> np.ndarray:

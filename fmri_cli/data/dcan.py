@@ -1,6 +1,5 @@
 """The files of DCAN's release of ABIDE I and II: parcel series, and masks of the frames that moved."""
 
-import io
 import json
 import re
 from collections.abc import Sequence
@@ -15,8 +14,10 @@ from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.files import write_json
 from fmri_cli.core.progress import Progress
+from fmri_cli.data import matlab
 from fmri_cli.data.binary_series import parse_binary
 from fmri_cli.data.download import NoAnswer, list_bucket
+from fmri_cli.data.limits import MAX_SIDECAR_BYTES
 from fmri_cli.data.matrices import DamagedFile, Matrix
 from fmri_cli.data.series import Download, SeriesFile
 
@@ -44,7 +45,7 @@ def released_files(release: int, folder: Path, url: str, progress: Progress) -> 
                 "where there is a network, set data.url to a mirror, or name your own files with data.path."
             ) from None
         write_json(kept, keys)
-    with suppress(ValueError, TypeError, AttributeError):
+    with suppress(ValueError, TypeError, AttributeError, RecursionError):
         keys = json.loads(kept.read_bytes())
         if files := {folder / name: f"{url.rstrip('/')}/{key}" for key in keys if (name := _name(key))}:
             return files
@@ -61,11 +62,9 @@ def parse_mask(content: bytes, threshold: float | None = None) -> dict[str, Any]
 
     The file has no trace of displacements. The nearest to their mean is that at its loosest threshold.
     """
-    from scipy.io import loadmat
-
     try:
-        entries = loadmat(io.BytesIO(content), simplify_cells=True, variable_names=["motion_data"])
-        entries = {round(float(entry["FD_threshold"]), 2): entry for entry in entries["motion_data"]}
+        listed = matlab.variables(content, MAX_SIDECAR_BYTES)["motion_data"].load(simplify_cells=True)
+        entries = {round(float(entry["FD_threshold"]), 2): entry for entry in listed}
         loosest = entries[max(entries)]
         chosen = loosest if threshold is None else entries[threshold]
         removal, tr = np.ravel(chosen["frame_removal"]), float(chosen["epi_TR"])

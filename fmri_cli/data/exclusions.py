@@ -28,7 +28,18 @@ def before_reading(table: pd.DataFrame, source: Source, need_labels: bool = True
     if source.max_motion is not None:
         rules.append((table["motion"].isna(), "motion unknown, and data.max_motion is set"))
         rules.append((table["motion"] >= source.max_motion, f"motion of {source.max_motion} mm or more"))
-    return first_reason(table, rules)
+    table = first_reason(table, rules)
+    return _sampled(table, source.sample) if source.sample else table
+
+
+def _sampled(table: pd.DataFrame, size: int) -> pd.DataFrame:
+    """Equally many people of each label, at even steps through their ids, which spreads them over sites."""
+    groups, kept = table[table["reason"] == ""].groupby("label", dropna=False)["person"], []
+    for _, people in groups:
+        ids = sorted(set(people))
+        count = min(len(ids), max(1, size // groups.ngroups))
+        kept += [ids[number * len(ids) // count] for number in range(count)]
+    return first_reason(table, [(~table["person"].isin(kept), "not in data.sample")])
 
 
 def damaged(table: pd.DataFrame, causes: Mapping[str, str]) -> pd.DataFrame:
@@ -53,15 +64,18 @@ def _merge_copies(table: pd.DataFrame) -> pd.DataFrame:
     One copy stays, and the other scans of these people go to the first id; `listed_as` keeps the source's.
     Scans excluded for their content still link ids. If the ids' labels disagree, none can be trusted.
     """
-    first_id = {person: person for person in table["person"]}
+    read = table[table["dead_share"] < 1]  # blank scans are alike without being copies
+    read = read[read["digest"].duplicated(keep=False)]
+    if read.empty:
+        return table.assign(listed_as=table["person"])
+    first_id = {person: person for person in table["person"].tolist()}
 
     def find(person: str) -> str:
         while first_id[person] != person:
             person = first_id[person]
         return person
 
-    read = table[table["dead_share"] < 1]  # blank scans are alike without being copies
-    for _, people in read[read["digest"].duplicated(keep=False)].groupby("digest")["person"]:
+    for _, people in read.groupby("digest")["person"]:
         ids = {find(person) for person in people}
         first_id |= dict.fromkeys(ids, min(ids))
     merged = table["person"].map(find)

@@ -10,11 +10,11 @@ from fmri_cli.core.errors import UserError, some
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.data.people import plain_id
 from fmri_cli.data.scan_images import ScanImages
-from fmri_cli.data.sheets import fold
+from fmri_cli.data.source import UNNAMED
+from fmri_cli.data.text import fold
 
 EXTERNAL = "in_test_cohort"  # the column that tells the two apart
 PREFIX = "test:"  # for an id that both cohorts use, each for somebody else
-UNNAMED = "own"  # the atlas of series that came without its name
 # ABIDE II id -> ABIDE I id. These scans were released twice, and their series are alike but not identical.
 # Found by the neuroasd project (github.com/aaron-zhlg/neuroasd) from motion traces and connectivity.
 RELEASED_TWICE = {

@@ -1,8 +1,6 @@
 """Where a scan's 4D image comes from, and the atlas that can be laid over it."""
 
-import gzip
 import io
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +8,14 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+from isal import igzip
 
-from fmri_cli.data.atlases import Parcellation, open_image
+from fmri_cli.data.atlases import Parcellation
 from fmri_cli.data.cubes import Grid, blocks, cube_of
-from fmri_cli.data.images import check_scan, slow_module
-from fmri_cli.data.series import DamagedFile, Download, stamp
+from fmri_cli.data.images_extraction import atlas_on_grid, region_voxels, usable_voxels
+from fmri_cli.data.memo import stamp
+from fmri_cli.data.nifti import check_scan, open_image
+from fmri_cli.data.series import GZIP_ERRORS, DamagedFile, Download
 
 _NIFTI_HEADER = 348
 
@@ -77,18 +78,17 @@ class ImageFile:
     def cube(self, size: int, clean: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
         with open_image(self.path) as image:
             check_scan(image)
-            inside = slow_module("images_extraction").usable_voxels(image, self.mask)
-            return cube_of(image, inside, size, clean)
+            return cube_of(image, usable_voxels(image, self.mask), size, clean)
 
 
 def _check_download(content: bytes) -> None:
     """Refuse a web page, or half a file."""
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(content)) as stream:
+        with igzip.GzipFile(fileobj=io.BytesIO(content)) as stream:
             header = stream.read(_NIFTI_HEADER)
             while stream.read(2**24):
                 pass
-    except (OSError, EOFError, zlib.error):
+    except GZIP_ERRORS:
         raise DamagedFile("it is not a whole compressed image") from None
     if not header.endswith(b"n+1\0"):
         raise DamagedFile("it is not a NIfTI image")
@@ -106,18 +106,12 @@ class AtlasFile:
         return [stamp(self.parcellation.atlas.path), self.parcellation.radius]
 
     def maps(self, grid: Grid) -> Iterator[np.ndarray]:
-        kind, regions = self.parcellation.atlas.kind, self.regions
-        pieces = blocks((*grid.shape, len(regions)))
-        if kind == "spheres":
-            return (self._spheres(grid, regions[piece]) for piece in pieces)
-        values = slow_module("images_extraction").atlas_on_grid(self.parcellation, grid)
-        if kind == "maps":
-            return (values[..., piece].clip(min=0) for piece in pieces)
-        return (values.round() == regions["id"][piece].to_numpy(int) for piece in pieces)
-
-    def _spheres(self, grid: Grid, regions: pd.DataFrame) -> np.ndarray:
-        from scipy.spatial.distance import cdist
-
-        places = np.indices(grid.shape).reshape(3, -1).T @ grid.affine[:3, :3].T + grid.affine[:3, 3]
-        distances = cdist(places, regions[["x", "y", "z"]].to_numpy(float))
-        return (distances <= self.parcellation.radius).reshape(*grid.shape, -1)
+        for piece in blocks((*grid.shape, len(self.regions))):
+            if self.parcellation.atlas.kind == "maps":
+                yield atlas_on_grid(self.parcellation, grid)[..., piece].clip(min=0)
+                continue
+            members = region_voxels(self.parcellation, grid)[piece]
+            inside = np.zeros((len(members), *grid.shape[::-1]), bool)
+            for region, voxels in zip(inside, members, strict=True):
+                region.flat[voxels] = True
+            yield inside.T

@@ -1,52 +1,88 @@
-"""From the voxels of one 4D image to region series, by nilearn. Imported only when the cache lacks them."""
+"""From the voxels of one 4D image to region series, as nilearn's maskers make them.
 
-import math
+A few frames are read at a time, and are reduced at once, so a scan is never in memory whole.
+"""
+
+import functools
+import gc
+import importlib
 import threading
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from nibabel import Nifti1Image
-from nibabel.affines import apply_affine
-from nilearn.image import resample_img
-from nilearn.image.resampling import BoundingBoxError
-from nilearn.maskers import NiftiSpheresMasker
-from nilearn.regions import img_to_signals_labels, img_to_signals_maps
-from scipy.spatial import KDTree
 
-from fmri_cli.data.atlases import Parcellation, open_image, reading
+from fmri_cli.data.atlases import Parcellation, reading
 from fmri_cli.data.cubes import Grid, blocks
+from fmri_cli.data.matrices import DamagedFile
+from fmri_cli.data.nifti import open_image, volumes_of
 from fmri_cli.data.regions import XYZ
-from fmri_cli.data.series import DamagedFile
 
-# The voxels that are used, the regions that have any, and a function from `(voxels, frames)` to their series.
-Plan = tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]
-_RESAMPLING = threading.Lock()
+_IMPORTING, _RESAMPLING = threading.Lock(), threading.Lock()
+
+
+@functools.cache
+def slow_module(name: str) -> ModuleType:
+    """A module that imports nilearn, whose circular imports can fail in several threads at once."""
+    with _IMPORTING:
+        module = importlib.import_module(name)
+    # nilearn collects garbage at each look at an image. Going through torch's objects every time would
+    # take longer than the extraction, and on one core.
+    gc.freeze()
+    return module
 
 
 def extract(image: Any, mask: Path | None, parcellation: Parcellation) -> np.ndarray:
     """`(frames, regions)`. A region that the image does not cover keeps its column, as zeros."""
-    inside = usable_voxels(image, mask)
-    if parcellation.atlas.kind == "spheres":
-        voxels, columns, reduce = _spheres(inside, image.affine, parcellation)
-    else:
-        values = atlas_on_grid(parcellation, Grid.of(image))
-        plan = _maps if parcellation.atlas.kind == "maps" else _labels
-        voxels, columns, reduce = plan(inside, values, parcellation)
-    if not len(columns):
+    grid, kind = Grid.of(image), parcellation.atlas.kind
+    with np.errstate(over="ignore", invalid="ignore"):  # reported below
+        inside = usable_voxels(image, mask).ravel("F")  # voxels are numbered as NIfTI stores them
+        if kind == "maps":
+            maps = atlas_on_grid(parcellation, grid).reshape(len(inside), -1, order="F")
+            covered, found = _fit_maps(image, maps, inside)
+        else:
+            members = [voxels[inside[voxels]] for voxels in region_voxels(parcellation, grid)]
+            covered, found = _average(image, members)
+    if not covered.any():
         raise DamagedFile(f"no region of {parcellation.atlas.name} lies in it, so their spaces differ")
-
-    used = np.empty((voxels.sum(), image.shape[3]), dtype=np.float32)
-    for frames in blocks(image.shape):
-        used[:, frames] = image.dataobj[..., frames][voxels]
-    if not np.isfinite(used).all():
+    if not np.isfinite(found).all():
         raise DamagedFile("it has missing or infinite values in some frames")
-    series = np.zeros((image.shape[3], len(parcellation.regions)), dtype=np.float32)
-    series[:, columns] = reduce(used)
+    series = np.zeros((image.shape[3], len(covered)))
+    series[:, covered] = found
     return series
+
+
+def _frames(image: Any, voxels: np.ndarray) -> Iterator[np.ndarray]:
+    """Pieces of `(frames, voxels)`."""
+    for frames in blocks(image.shape):
+        block = image.dataobj[..., frames].T
+        yield block.reshape(len(block), -1).take(voxels, axis=1)
+
+
+def _average(image: Any, members: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Which regions have voxels, and the means of those."""
+    sizes = np.array(list(map(len, members)))
+    starts = (sizes.cumsum() - sizes)[sizes > 0]
+    pieces = _frames(image, np.concatenate(members))
+    sums = [np.add.reduceat(piece, starts, axis=1, dtype=np.float64) for piece in pieces]
+    return sizes > 0, np.vstack(sums) / sizes[sizes > 0]
+
+
+def _fit_maps(image: Any, maps: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which maps have voxels, and the weights with which those fit each frame by least squares."""
+    voxels = np.flatnonzero(inside & maps.any(axis=1))
+    covered = maps[voxels].any(axis=0)
+    design = maps[voxels][:, covered].astype(np.float64)
+    products, first, changes = [], None, np.zeros(len(voxels), bool)
+    for piece in _frames(image, voxels):
+        first = piece[0] if first is None else first
+        changes |= (piece != first).any(axis=0)
+        products.append(piece @ design)
+    series = np.vstack(products) @ np.linalg.pinv(design.T @ design, hermitian=True)
+    # The maps are fitted together, so one over constant voxels would get its neighbours' signals.
+    return covered, series * design[changes].any(axis=0)
 
 
 def usable_voxels(image: Any, mask: Path | None) -> np.ndarray:
@@ -54,10 +90,29 @@ def usable_voxels(image: Any, mask: Path | None) -> np.ndarray:
     if mask:
         try:
             with open_image(mask) as brain:
-                inside &= _on_grid(brain, Grid.of(image), "nearest").any(axis=3)
+                if brain.shape[3:] not in ((), (1,)):
+                    raise DamagedFile(f"it has the shape {brain.shape}, and a mask is one volume")
+                inside &= _on_grid(brain, Grid.of(image), "nearest")[..., 0] != 0
         except DamagedFile as error:
             raise DamagedFile(f"its brain mask {mask.name} cannot be used: {error}") from None
     return inside
+
+
+@functools.lru_cache(maxsize=8)
+def region_voxels(parcellation: Parcellation, grid: Grid) -> list[np.ndarray]:
+    """The numbers of the voxels in each label or sphere."""
+    if parcellation.atlas.kind == "labels":
+        labels = atlas_on_grid(parcellation, grid).ravel("F").round()
+        order, ids = np.argsort(labels, kind="stable"), parcellation.regions["id"].to_numpy(float)
+        return [
+            order[start:stop] for start, stop in np.searchsorted(labels[order], ids[:, None] + [-0.5, 0.5])
+        ]
+    from scipy.spatial import KDTree
+
+    places = np.indices(grid.shape).T.reshape(-1, 3) @ grid.affine[:3, :3].T + grid.affine[:3, 3]
+    centres = parcellation.regions[XYZ].to_numpy(float)
+    found = KDTree(places, balanced_tree=False).query_ball_point(centres, parcellation.radius)
+    return [np.array(voxels, int) for voxels in found]
 
 
 def atlas_on_grid(parcellation: Parcellation, grid: Grid) -> np.ndarray:
@@ -65,72 +120,25 @@ def atlas_on_grid(parcellation: Parcellation, grid: Grid) -> np.ndarray:
         return _atlas_on_grid(parcellation, grid)
 
 
-@lru_cache(maxsize=2)
+@functools.lru_cache(maxsize=2)
 def _atlas_on_grid(parcellation: Parcellation, grid: Grid) -> np.ndarray:
     atlas = parcellation.atlas
     with reading(atlas.path), open_image(atlas.path) as image:
-        return _on_grid(image, grid, "nearest" if atlas.kind == "labels" else "linear")
+        return np.asfortranarray(_on_grid(image, grid, "nearest" if atlas.kind == "labels" else "linear"))
 
 
 def _on_grid(image: Any, grid: Grid, interpolation: str) -> np.ndarray:
     """An image's volumes, `(x, y, z, volumes)`, on another grid."""
-    shape, affine = grid.shape, grid.affine
-    values = np.nan_to_num(image.get_fdata(dtype=np.float32)).reshape(*image.shape[:3], -1)
-    if values.shape[:3] == shape and np.allclose(image.affine, affine, atol=1e-3):
+    values = volumes_of(image)
+    if values.shape[:3] == grid.shape and np.allclose(image.affine, grid.affine, atol=1e-3):
         return values
+    from nibabel import Nifti1Image
+
+    resampling = slow_module("nilearn.image.resampling")
     try:
-        resampled = resample_img(Nifti1Image(values, image.affine), affine, shape, interpolation)
-    except BoundingBoxError:
-        return np.zeros((*shape, values.shape[3]), dtype=np.float32)
-    return np.asarray(resampled.dataobj)
-
-
-def _packed(values: np.ndarray) -> Nifti1Image:
-    """`(voxels, ...)` as one square slice, filled up with zeros. This spares nilearn the background."""
-    side = math.isqrt(len(values)) + 1
-    square = np.zeros((side * side, *values.shape[1:]), values.dtype)
-    square[: len(values)] = values
-    return Nifti1Image(square.reshape(side, side, 1, *values.shape[1:]), np.eye(4))
-
-
-def _labels(inside: np.ndarray, labels: np.ndarray, parcellation: Parcellation) -> Plan:
-    voxels = inside & (labels[..., 0] != 0)
-    row = labels[voxels, 0].round().astype(np.int32)
-    columns = pd.Index(parcellation.regions["id"]).get_indexer(np.unique(row).astype(str))
-    return voxels, columns, lambda used: img_to_signals_labels(_packed(used), _packed(row))[0]
-
-
-def _maps(inside: np.ndarray, maps: np.ndarray, parcellation: Parcellation) -> Plan:
-    voxels = inside & maps.any(axis=3)
-    columns = np.flatnonzero(maps[voxels].any(axis=0))
-    row = maps[voxels][:, columns].astype(np.float64)
-
-    def reduce(used: np.ndarray) -> np.ndarray:
-        series = img_to_signals_maps(_packed(used), _packed(row))[0]
-        # The maps are fitted together, so one over constant voxels would get its neighbours' signals.
-        return series * row[np.ptp(used, axis=1) > 0].any(axis=0)
-
-    return voxels, columns, reduce
-
-
-def _spheres(inside: np.ndarray, affine: np.ndarray, parcellation: Parcellation) -> Plan:
-    centres, radius = parcellation.regions[XYZ].to_numpy(float), parcellation.radius
-    where = np.argwhere(inside)
-    members = KDTree(apply_affine(affine, where), balanced_tree=False).query_ball_point(centres, radius)
-    columns = np.flatnonzero([len(found) for found in members])
-    voxels = np.zeros_like(inside)
-    voxels[tuple(where[np.concatenate(members).astype(int)].T)] = True
-
-    def reduce(used: np.ndarray) -> np.ndarray:
-        mask = Nifti1Image(voxels.astype(np.uint8), affine)
-        masker = NiftiSpheresMasker(
-            centres[columns], radius, mask, allow_overlap=True, standardize=None, reports=False
-        ).fit()
-        pieces = []
-        for frames in blocks((*voxels.shape, used.shape[1])):
-            block = np.zeros((*voxels.shape, used[:, frames].shape[1]), dtype=np.float32)
-            block[voxels] = used[:, frames]
-            pieces.append(masker.transform(Nifti1Image(block, affine)))
-        return np.vstack(pieces)
-
-    return voxels, columns, reduce
+        moved = resampling.resample_img(
+            Nifti1Image(values, image.affine), grid.affine, grid.shape, interpolation
+        )
+    except resampling.BoundingBoxError:
+        return np.zeros((*grid.shape, values.shape[3]), dtype=np.float32)
+    return np.asarray(moved.dataobj)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from fmri_cli.core.errors import UserError, some
-from fmri_cli.data.sheets import fold
+from fmri_cli.data.text import fold
 
 _NEGATIVE = re.compile(
     r"((healthy|normal|typical)[ _-]?)?(controls?|ctrls?|ctr|ctl|con)|healthy|normal|neurotypical|typical"

@@ -24,7 +24,7 @@ def load_cohort(source: Source, cache: Cache, progress: Progress, *, need_labels
     if need_labels:
         _check_labelled(listing, source)
     table = exclusions.before_reading(table, source, need_labels)
-    reading = read_all(listing, list(table.loc[table["reason"] == "", "scan"]), cache, progress)
+    reading = read_all(listing, table.loc[table["reason"] == "", "scan"].tolist(), cache, progress)
     if reading.problems:
         if source.damaged == "stop":
             raise UserError(reading.complaint())
@@ -32,16 +32,17 @@ def load_cohort(source: Source, cache: Cache, progress: Progress, *, need_labels
             f"Left out {len(reading.damaged)} scans with damaged files; cohort.csv gives the causes."
         )
         table = exclusions.damaged(table, reading.damaged)
-    wanted = list(table.loc[table["reason"] == "", "scan"])
+    wanted = table.loc[table["reason"] == "", "scan"].tolist()
     table = exclusions.after_reading(_measure(table, reading.series, wanted), source)
     table["included"] = table["reason"] == ""
     _check_left(table, listing.classes if need_labels else ())
     if source.shuffle_labels:
         table["label"] = _shuffled_labels(table, source.shuffle_seed)
     scans = table[table["included"]].sort_values(["person", "scan"], ignore_index=True)
-    kept = {atlas: [arrays[scan] for scan in scans["scan"]] for atlas, arrays in reading.series.items()}
+    names = scans["scan"].tolist()
+    kept = {atlas: [arrays[scan] for scan in names] for atlas, arrays in reading.series.items()}
     regions = {atlas: _regions(listing, reading, atlas, kept[atlas][0].shape[1]) for atlas in kept}
-    frames = dict(zip(scans["scan"], scans["frames"], strict=True))
+    frames = dict(zip(names, scans["frames"].tolist(), strict=True))
     images = listing.image_atlas and ScanImages(listing.images, frames, listing.image_atlas, cache, progress)
     return Cohort(table, scans, listing.classes, kept, listing.simulated, regions, images)
 
@@ -77,17 +78,23 @@ def _check_listing(table: pd.DataFrame, where: str) -> None:
 
 
 def _measure(table: pd.DataFrame, series: Series, scans: list[str]) -> pd.DataFrame:
-    """Add what only the series can tell. A dead region is one whose signal never changes."""
+    """Add what only the series can tell."""
     rows = []
     for scan in scans:
         arrays = [of_atlas[scan] for of_atlas in series.values()]
-        dead = [(array == array[0]).all(axis=0) for array in arrays]
-        count, worst_share = sum(map(np.sum, dead)), max(map(np.mean, dead))
-        rows.append((scan, len(arrays[0]), count, worst_share, digest(*arrays)))
+        dead = list(map(_dead_regions, arrays))
+        worst_share = max(count / array.shape[1] for count, array in zip(dead, arrays, strict=True))
+        rows.append((scan, len(arrays[0]), sum(dead), worst_share, digest(*arrays)))
     measured = pd.DataFrame(rows, columns=["scan", "frames", "dead_regions", "dead_share", "digest"])
     measured = measured.astype({"frames": "Int64", "dead_regions": "Int64", "dead_share": "float64"})
     own = table.drop(columns=measured.columns[1:], errors="ignore")
     return own.merge(measured, on="scan", how="left")
+
+
+def _dead_regions(series: np.ndarray) -> int:
+    """How many have a signal that never changes. Nearly all the others show it in their second frame."""
+    still = series[0] == series[1]
+    return int((series[:, still] == series[0, still]).all(axis=0).sum()) if still.any() else 0
 
 
 def _check_left(table: pd.DataFrame, classes: tuple[str, ...]) -> None:

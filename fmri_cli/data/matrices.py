@@ -11,6 +11,17 @@ class DamagedFile(Exception):
     """A file that does not hold what it should. The message is the cause, without the path."""
 
 
+def cause_of(error: Exception) -> str:
+    """A library's error as one short line, without the path."""
+    line = getattr(error, "strerror", None) or str(error).partition("\n")[0][:160]
+    return line or type(error).__name__
+
+
+def check_bytes(size: int, most: int) -> None:
+    if size > most:
+        raise DamagedFile(f"it holds more than {most / 1e6:,g} MB, the limit for such a file")
+
+
 @dataclass(frozen=True)
 class Matrix:
     values: np.ndarray  # two axes; a missing value is NaN

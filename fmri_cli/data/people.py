@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fmri_cli.core.errors import UserError, some
-from fmri_cli.data.sheets import PERSON, NoHeader, fold, read_rows, read_sheet
+from fmri_cli.data.sheet_rows import read_rows
+from fmri_cli.data.sheets import PERSON, NoHeader, read_sheet
+from fmri_cli.data.text import fold
 
 
 def read_people(path: Path, known: Iterable[str], key: str = "data.people") -> set[str]:

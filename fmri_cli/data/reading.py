@@ -8,16 +8,17 @@ import numpy as np
 
 from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import some
-from fmri_cli.core.parallel import thread_map
+from fmri_cli.core.parallel import cores, thread_map
 from fmri_cli.core.progress import Progress
 from fmri_cli.data.download import download_missing
 from fmri_cli.data.limits import MAX_FRAMES, MAX_REGIONS, MIN_FRAMES
 from fmri_cli.data.matrices import DamagedFile, Matrix
 from fmri_cli.data.orientation import region_axis
 from fmri_cli.data.series import Origin, SeriesFile, check_values
-from fmri_cli.data.sheets import fold
 from fmri_cli.data.source import Listing, Rows
+from fmri_cli.data.text import fold
 
+_BATCH = 8  # scans; handing a thread a single cached one takes as long as reading it
 Key = tuple[str, str]  # atlas and scan
 Series = dict[str, dict[str, np.ndarray]]  # atlas -> scan -> (frames, regions)
 
@@ -58,15 +59,22 @@ def read_all(listing: Listing, scans: list[str], cache: Cache, progress: Progres
         except DamagedFile as error:
             return error.with_traceback(None)  # or the file's content would stay in memory
 
+    def read_some(batch: list[str]) -> dict[Key, Matrix | DamagedFile]:
+        """A scan's atlases one after the other, as they may come from one file."""
+        return {(atlas, scan): read(origins[atlas, scan]) for scan in batch for atlas in listing.series}
+
     matrices: dict[str, dict[str, Matrix]] = {atlas: {} for atlas in listing.series}
     problems = {}
+    step = min(_BATCH, 1 + len(scans) // (4 * _BATCH * cores()))
+    batches = [scans[start : start + step] for start in range(0, len(scans), step)]
     with progress.task("Reading series", len(origins)) as advance:
-        for (atlas, scan), result in zip(origins, thread_map(read, origins.values()), strict=True):
-            if isinstance(result, DamagedFile):
-                problems[atlas, scan] = str(result)
-            else:
-                matrices[atlas][scan] = result
-            advance(1)
+        for results in thread_map(read_some, batches):
+            for (atlas, scan), result in results.items():
+                if isinstance(result, DamagedFile):
+                    problems[atlas, scan] = str(result)
+                else:
+                    matrices[atlas][scan] = result
+            advance(len(results))
 
     series: Series = {atlas: {} for atlas in matrices}
     names = {}

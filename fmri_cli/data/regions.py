@@ -11,7 +11,8 @@ import pandas as pd
 
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.data.limits import MAX_REGIONS
-from fmri_cli.data.sheets import NoHeader, Sheet, read_rows, read_sheet
+from fmri_cli.data.sheet_rows import read_rows
+from fmri_cli.data.sheets import NoHeader, Sheet, read_sheet
 
 XYZ = ["x", "y", "z"]
 _ID = ("id", "index", "roi number", "roi label", "number", "roi")

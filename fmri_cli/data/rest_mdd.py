@@ -3,12 +3,14 @@
 Yan et al. 2019. Shared under a data use agreement, and not to be passed on.
 """
 
+import os
 import re
+import threading
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -16,12 +18,16 @@ from pydantic import NonNegativeFloat, NonNegativeInt
 
 from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError, some
+from fmri_cli.core.hashing import code_version
 from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import UserPath
 from fmri_cli.data import exclusions
 from fmri_cli.data.binary_series import parse_binary
 from fmri_cli.data.exclusions import first_reason
-from fmri_cli.data.releases import OneOrMore, Release, walk
+from fmri_cli.data.folders import walk
+from fmri_cli.data.limits import MAX_SERIES_BYTES, MAX_SIDECAR_BYTES
+from fmri_cli.data.memo import content_of
+from fmri_cli.data.releases import OneOrMore, Release
 from fmri_cli.data.series import DamagedFile, Download, cached
 from fmri_cli.data.sheets import read_sheet
 from fmri_cli.data.source import Listing
@@ -74,7 +80,7 @@ class RestMdd(Release):
     def listing(self, progress: Progress) -> Listing:
         folder, files = self._series_files()
         workbook = self.phenotypes or self._workbook(folder)
-        sheet = pd.DataFrame(self.remember([workbook], "workbook", lambda: _read_workbook(workbook)))
+        sheet = self.remember_table([workbook], "workbook", lambda: _read_workbook(workbook))
         scans = sheet.merge(pd.DataFrame({"person": list(files)}), how="outer")
         parts = scans["person"].str.split("-", expand=True)
         scans = scans.assign(scan=scans["person"], site=parts[0], label=parts[1].map(_GROUPS))
@@ -91,8 +97,9 @@ class RestMdd(Release):
         scans = self._with_motion(first_reason(scans, rules), folder)
         # A site's size is what is left of it after these.
         scans = self._choose(exclusions.before_reading(scans, self))
+        last = threading.local()
         series = {
-            str(atlas): {person: _Block(path, *COLUMNS[atlas]) for person, path in files.items()}
+            str(atlas): {person: _Block(path, *COLUMNS[atlas], last) for person, path in files.items()}
             for atlas in self.atlas
         }
         regions = {atlas: self.region_table(atlas) for atlas in series}
@@ -154,15 +161,15 @@ class RestMdd(Release):
                     "Unzip it too, or do without the rule: data.max_motion=null."
                 )
             return scans.assign(motion=np.nan)
-        files = {p: folder / p / f"FD_{self.displacement}_{p}.txt" for p in scans["person"]}
-        files = {person: path for person, path in files.items() if path.exists() or path.is_symlink()}
+        files = {p: folder / f"{p}/FD_{self.displacement}_{p}.txt" for p in scans["person"].tolist()}
+        files = {person: path for person, path in files.items() if os.path.lexists(path)}
         means = self.remember(files.values(), "motion", lambda: {p: _mean(files[p]) for p in files})
         cause = "it is not one column of displacements"
         bad = {person: (files[person], cause) for person, mean in means.items() if mean is None}
         return self.report_damage(scans.assign(motion=scans["person"].map(means).astype("float64")), bad)
 
 
-def _read_workbook(path: Path) -> dict[str, list[Any]]:
+def _read_workbook(path: Path) -> pd.DataFrame:
     """Symptom scores are not taken: only patients have them."""
     tables = []
     for worksheet, group in (("MDD", "1"), ("Controls", "2")):
@@ -187,14 +194,14 @@ def _read_workbook(path: Path) -> dict[str, list[Any]]:
             table.loc[(first == 1) & (medicated == -1), "subgroup"] = "first_episode"
             table.loc[first == -1, "subgroup"] = "recurrent"
         tables.append(table)
-    return pd.concat(tables).to_dict("list")
+    return pd.concat(tables)
 
 
 def _mean(path: Path) -> float | None:
     try:
         with warnings.catch_warnings(action="ignore"):  # about an empty file
-            values = np.loadtxt(path, ndmin=1, encoding="utf-8-sig")
-    except (OSError, ValueError):
+            values = np.loadtxt(content_of(path, MAX_SIDECAR_BYTES).decode("utf-8-sig").splitlines(), ndmin=1)
+    except (DamagedFile, ValueError):
         return None
     return float(values.mean()) if values.ndim == 1 and values.size and np.isfinite(values).all() else None
 
@@ -213,6 +220,7 @@ class _Block:
     path: Path
     start: int
     stop: int
+    last: threading.local  # the file that this thread read last, which holds the scan's other atlases too
     downloads: Sequence[Download] = ()
 
     @property
@@ -220,11 +228,16 @@ class _Block:
         return str(self.path)
 
     def read(self, cache: Cache) -> np.ndarray:
-        return cached(cache, [self.path], [self.start, self.stop], self._cut)
+        return cached(
+            cache, [self.path], [code_version("data/rest_mdd.py"), self.start, self.stop], self._cut
+        )
 
     def _cut(self) -> np.ndarray:
         """Values are checked after the cut, so that a fault in another atlas costs no scan."""
-        if (matrix := parse_binary(self.path.read_bytes(), "ROISignals")) is None:
+        if getattr(self.last, "path", None) != self.path:
+            self.last.matrix = parse_binary(content_of(self.path, MAX_SERIES_BYTES), "ROISignals")
+            self.last.path = self.path
+        if (matrix := self.last.matrix) is None:
             raise DamagedFile("it is not a .mat file")
         if (width := matrix.values.shape[1]) not in WIDTHS or width < self.stop:
             raise DamagedFile(f"it has {width} columns, and the release's files have 1833 or 1568")

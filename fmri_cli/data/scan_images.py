@@ -3,23 +3,22 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from fmri_cli.core.cache import Cache, Mapped
 from fmri_cli.core.errors import UserError, some
-from fmri_cli.core.hashing import digest
+from fmri_cli.core.hashing import code_version, digest
 from fmri_cli.core.parallel import thread_map
 from fmri_cli.core.progress import Progress
 from fmri_cli.data.cubes import Grid, resample
 from fmri_cli.data.download import announce_size, download_missing
 from fmri_cli.data.image_origins import ImageAtlas, ImageOrigin
+from fmri_cli.data.images import IMAGE_CODE
 from fmri_cli.data.series import DamagedFile, Download
 
-_MODULES = ("scan_images", "cubes", "image_origins", "synthetic_images", "images_extraction", "atlases")
-_VERSION = digest(*(Path(__file__).with_stem(name).read_bytes() for name in _MODULES))
+_CODE = (*IMAGE_CODE, "data/scan_images.py", "data/image_origins.py", "data/synthetic_images.py")
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ class ScanImages:
                 raise UserError("No region of the atlas lies in the images, so their spaces differ.")
             return {"maps": maps / maps.sum(axis=(1, 2, 3), keepdims=True).clip(min=1e-30)}
 
-        key = digest(_VERSION, self.atlas.version(), grid.shape, grid.flat_affine, size)
+        key = digest(code_version(*_CODE), self.atlas.version(), grid.shape, grid.flat_affine, size)
         return self.cache.get(key, make)["maps"]
 
     def _downloads(self, scans: list[str]) -> list[Download]:
@@ -88,7 +87,7 @@ class ScanImages:
             origin = self.origins[scan]
             try:
                 frames = self.cache.mapped(
-                    digest(_VERSION, origin.version(), size), lambda: origin.cube(size)
+                    digest(code_version(*_CODE), origin.version(), size), lambda: origin.cube(size)
                 )
                 if len(frames.values) != self.frames[scan]:
                     return DamagedFile(

@@ -1,30 +1,27 @@
 """Where one scan's region series comes from, and reading it from a file of any format."""
 
-import functools
-import gzip
-import inspect
 import io
 import json
-import stat
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+from isal import igzip, isal_zlib
 
 from fmri_cli.core.cache import Arrays, Cache
-from fmri_cli.core.hashing import digest
+from fmri_cli.core.hashing import code_version, digest
 from fmri_cli.data.binary_series import parse_binary
 from fmri_cli.data.limits import MAX_SERIES_BYTES, MIN_FRAMES
-from fmri_cli.data.matrices import DamagedFile, Matrix, check_size
+from fmri_cli.data.matrices import DamagedFile, Matrix, cause_of, check_bytes, check_size
+from fmri_cli.data.memo import content_of, stamp
 from fmri_cli.data.text_series import parse_text
 
-__all__ = ["MIN_FRAMES", "DamagedFile", "Download", "Origin", "SeriesFile", "cached", "parse", "stamp"]
+__all__ = ["DamagedFile", "Download", "Origin", "SeriesFile", "cached", "parse"]
 
-_READERS = ("series", "binary_series", "text_series", "text", "matrices", "limits")
-_READER_VERSION = digest(*(Path(__file__).with_stem(name).read_bytes() for name in _READERS))
+GZIP_ERRORS = (OSError, EOFError, isal_zlib.error)
+_READERS = ("data/*series.py", "data/matlab.py", "data/text.py", "data/matrices.py", "data/limits.py")
 
 
 @dataclass(frozen=True)
@@ -74,56 +71,39 @@ class SeriesFile:
     def matrix(self, cache: Cache) -> Matrix:
         """The values, with what the file says about its regions."""
 
+        def parsed() -> Matrix:
+            return parse_matrix(content_of(self.path, MAX_SERIES_BYTES), self.variable)
+
         def make() -> Arrays:
-            _check_bytes(self.path.stat().st_size)
-            matrix = parse_matrix(self.path.read_bytes(), self.variable)
+            matrix = parsed()
             about = json.dumps([matrix.names, matrix.region_axis, matrix.certain]).encode()
             return {"series": matrix.values, "about": np.frombuffer(about, np.uint8)}
 
+        if self.path.suffix == ".npy":  # as quick to read as its copy would be
+            return parsed()
         entry = _entry(cache, [self.path], self.variable, make)
         names, region_axis, certain = json.loads(entry["about"].tobytes())
         return Matrix(entry["series"], tuple(names), region_axis, certain)
 
 
 def cached(cache: Cache, files: Sequence[Path], settings: Any, make: Callable[[], np.ndarray]) -> np.ndarray:
-    """`make()` as float32, computed again only when the `files`, the `settings` (as JSON) or the code change.
+    """`make()` as float32, computed again only when the `files`, the `settings` or the readers change.
 
-    The code is that of the readers, and of the module that defines `make`.
+    `settings` is JSON, and has the `code_version` of whatever else `make` computes with.
     """
-    module = inspect.getmodule(getattr(make, "func", make))
-    code = _code_version(getattr(module, "__file__", None) or __file__)
-    return _entry(cache, files, [code, settings], lambda: {"series": np.asarray(make(), np.float32)})[
-        "series"
-    ]
 
+    def arrays() -> Arrays:
+        with np.errstate(over="ignore"):  # reported later, as infinite
+            return {"series": np.asarray(make(), np.float32)}
 
-@functools.cache
-def _code_version(file: str) -> str:
-    return digest(Path(file).read_bytes())
+    return _entry(cache, files, ["computed", settings], arrays)["series"]
 
 
 def _entry(cache: Cache, files: Sequence[Path], settings: Any, make: Callable[[], Arrays]) -> Arrays:
     try:
-        return cache.get(digest(_READER_VERSION, [list(map(stamp, files)), settings]), make)
+        return cache.get(digest([code_version(*_READERS), list(map(stamp, files)), settings]), make)
     except OSError as error:
-        raise DamagedFile(error.strerror or str(error)) from None
-
-
-def stamp(path: Path) -> tuple[str, int, int, int]:
-    """What changes whenever the file does. Raises `DamagedFile` if there is no such file."""
-    try:
-        status = path.stat()
-    except (OSError, ValueError) as error:
-        if path.is_symlink():
-            raise DamagedFile(
-                f"it is a link to {path.readlink()}, which is not there "
-                "(in a DataLad dataset, run datalad get)"
-            ) from None
-        raise DamagedFile(getattr(error, "strerror", None) or str(error)) from None
-    if not stat.S_ISREG(status.st_mode):
-        raise DamagedFile("it is not a file")
-    # The change time also moves when a tool restores the size and the modification time.
-    return str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        raise DamagedFile(cause_of(error)) from None
 
 
 def parse(content: bytes, variable: str | None = None) -> np.ndarray:
@@ -135,10 +115,10 @@ def parse_matrix(content: bytes, variable: str | None = None) -> Matrix:
     """The format is told by the content, as a file's ending often misleads."""
     if content.startswith(b"\x1f\x8b"):
         try:
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_SERIES_BYTES + 1)
-        except (OSError, EOFError, zlib.error):
+            content = igzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_SERIES_BYTES + 1)
+        except GZIP_ERRORS:
             raise DamagedFile("its compression is cut off or damaged") from None
-    _check_bytes(len(content))
+    check_bytes(len(content), MAX_SERIES_BYTES)
     matrix = parse_binary(content, variable) or parse_text(content)
     with np.errstate(over="ignore", invalid="ignore"):  # reported below, as infinite
         values = np.ascontiguousarray(matrix.values, np.float32)
@@ -151,11 +131,6 @@ def parse_matrix(content: bytes, variable: str | None = None) -> Matrix:
     check_values(values)
     _refuse_connectivity(values)
     return replace(matrix, values=values)
-
-
-def _check_bytes(size: int) -> None:
-    if size > MAX_SERIES_BYTES:
-        raise DamagedFile(f"it holds more than {MAX_SERIES_BYTES // 10**6:,} MB, the limit for a series")
 
 
 def check_values(values: np.ndarray) -> None:

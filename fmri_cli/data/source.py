@@ -1,21 +1,26 @@
 """What a source adapter provides: a table of scans, and where each scan's series is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, PrivateAttr
 
 from fmri_cli.core.cache import Cache
 from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import Seed, Settings, UserPath
+from fmri_cli.data.atlases import known_regions
 from fmri_cli.data.image_origins import ImageAtlas, ImageOrigin
+from fmri_cli.data.memo import remembered, remembered_table
 from fmri_cli.data.series import Origin
 
+T = TypeVar("T")
 Rows = Literal["auto", "frames", "regions"]
+UNNAMED = "own"  # the atlas of series that came without its name
 
 
 @dataclass(frozen=True)
@@ -50,17 +55,32 @@ class Source(Settings, ABC):
     max_motion: PositiveFloat | None
     max_dead: Annotated[float, Field(ge=0, le=1)]
     people: UserPath | None
+    sample: Annotated[int, Field(ge=2)] | None = None
     frames: PositiveInt | None
     damaged: Literal["stop", "exclude"]
     shuffle_labels: bool
     shuffle_seed: Seed
+    _cache: Cache | None = PrivateAttr(None)
 
     @abstractmethod
     def listing(self, progress: Progress) -> Listing: ...
 
-    def with_cache(self, cache: Cache) -> "Source":
+    def with_cache(self, cache: Cache) -> Self:
         """This source, keeping whatever is slow to list in `cache`."""
-        return self
+        copy = self.model_copy()
+        copy._cache = cache
+        return copy
+
+    def remember(self, files: Iterable[Path], settings: Any, make: Callable[[], T]) -> T:
+        return remembered(self._cache, files, settings, make)
+
+    def remember_table(
+        self, files: Iterable[Path], settings: Any, make: Callable[[], pd.DataFrame]
+    ) -> pd.DataFrame:
+        return remembered_table(self._cache, files, settings, make)
+
+    def region_table(self, atlas: str) -> pd.DataFrame | None:
+        return known_regions(atlas, self.root, self._cache)
 
     def fetch_extras(self, progress: Progress) -> None:
         """Download what a run can do without and so never waits for, such as the regions' names."""

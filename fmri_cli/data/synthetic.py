@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import Seed
-from fmri_cli.data.series import MIN_FRAMES
+from fmri_cli.data.limits import MIN_FRAMES
 from fmri_cli.data.source import Listing, Source
 from fmri_cli.data.synthetic_images import BlockAtlas, Painted
 

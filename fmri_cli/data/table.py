@@ -1,5 +1,6 @@
 """A lab's own cohort: a sheet with one row per scan, and the series or images that it points to."""
 
+import json
 import unicodedata
 from contextlib import suppress
 from dataclasses import replace
@@ -13,14 +14,15 @@ from pydantic import BeforeValidator, Field, PositiveFloat
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import ONE_OR_LIST, Settings, UserPath
-from fmri_cli.data.atlases import IMAGE_ENDINGS, STANDARD, download_atlas, known_regions
+from fmri_cli.data.atlases import IMAGE_ENDINGS, STANDARD, atlas_name, download_atlas
 from fmri_cli.data.image_origins import AtlasFile, ImageFile
-from fmri_cli.data.images import ImageKeys, ImageSeries, is_image, repetition_time
+from fmri_cli.data.images import ImageKeys, ImageSeries, is_image
 from fmri_cli.data.labels import choose_classes
+from fmri_cli.data.nifti import repetition_time
 from fmri_cli.data.people import plain_id
 from fmri_cli.data.series import Origin, SeriesFile
 from fmri_cli.data.sheets import PERSON, NoHeader, Sheet, one_spelling, read_sheet
-from fmri_cli.data.source import Listing, Rows, Source
+from fmri_cli.data.source import UNNAMED, Listing, Rows, Source
 
 # Hydra reads `true` as a boolean, and a sheet's labels are text.
 Word = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, bool) else value)]
@@ -38,6 +40,7 @@ _USUAL = {
     "tr": ("tr", "repetition_time"),
     "mask": ("mask",),
 }
+_FILE, _MASK = " file", " mask"  # no heading starts with a space
 _COMPUTED = ("reason", "included", "frames", "digest", "dead_regions", "dead_share", "listed_as")
 
 
@@ -90,25 +93,21 @@ class Table(Source, ImageKeys):
     atlas: Annotated[Words, Field(min_length=1)] | None
 
     def listing(self, progress: Progress) -> Listing:
-        sheet = self._sheet()
-        column = self.columns.of(sheet)
-        files = sheet.text(column["path"])
-        scans = self._scans(sheet, column, files)
-        scans, classes = choose_classes(scans, self.classes, self.positive, sheet.where)
-        listed = scans.assign(file=files, mask=sheet.text(column["mask"]))[files.notna()]
-        if self.atlas and len(self.atlas) > 1:
-            fixed = [ATLAS not in file and not is_image(Path(file)) for file in listed["file"]]
-            rule = f"must hold {ATLAS} when data.atlas lists several"
-            sheet.refuse(files[listed.index], pd.Series(fixed, listed.index), rule)
+        if (path := self.path) is None:
+            raise UserError("data=table needs data.path: a sheet with the columns person, label and path.")
+        scans = self._remembered_rows(path)
+        files = {"file": scans.pop(_FILE), "mask": scans.pop(_MASK)}
+        listed = scans[["scan"]].assign(**files).dropna(subset="file")
+        scans, classes = choose_classes(scans, self.classes, self.positive, str(path))
         series, regions = {}, {}
         for atlas in self.atlas or [None]:
-            name = _atlas_name(atlas)
+            name = atlas_name(atlas) if atlas else UNNAMED
             if name in series:
                 raise UserError(f"data.atlas lists two atlases called {name}.")
-            series[name], regions[name] = self._origins(listed, atlas, Path(sheet.where), progress)
+            series[name], regions[name] = self._origins(listed, atlas, path, progress)
         first = next(iter(series.values()))
         scans["tr"] = self._repetition_times(scans, first)
-        listing = Listing(scans, classes, series, regions=regions, rows=self.rows, where=sheet.where)
+        listing = Listing(scans, classes, series, regions=regions, rows=self.rows, where=str(path))
         found = {scan: origin for scan, origin in first.items() if isinstance(origin, ImageSeries)}
         if not found:
             return listing
@@ -120,19 +119,32 @@ class Table(Source, ImageKeys):
         for atlas in self.atlas or ():
             download_atlas(atlas, self.root, self.atlas_url, progress, "data.atlas_url")
 
-    def _sheet(self) -> Sheet:
-        if self.path is None:
-            raise UserError("data=table needs data.path: a sheet with the columns person, label and path.")
+    def _sheet(self, path: Path, no_header: str) -> Sheet:
         try:
-            sheet = read_sheet(self.path, self.columns.headings(), worksheet=self.worksheet)
+            sheet = read_sheet(path, self.columns.headings(), worksheet=self.worksheet)
         except NoHeader:
-            raise UserError(
-                f"{self.path} has no row with the headings person, label and path. "
-                "Name its own with data.columns.person, data.columns.label and data.columns.path."
-            ) from None
+            raise UserError(f"{path} has {no_header}") from None
         if sheet.table.empty:
-            raise UserError(f"{self.path} has no rows under its headings.")
+            raise UserError(f"{path} has no rows under its headings.")
         return sheet
+
+    def _remembered_rows(self, path: Path) -> pd.DataFrame:
+        keys = json.dumps(self.model_dump(), default=str)
+        return self.remember_table([path], keys, lambda: self._rows(path))
+
+    def _rows(self, path: Path) -> pd.DataFrame:
+        """The scans, with their files."""
+        sheet = self._sheet(
+            path,
+            "no row with the headings person, label and path. "
+            "Name its own with data.columns.person, data.columns.label and data.columns.path.",
+        )
+        column = self.columns.of(sheet)
+        files = sheet.text(column["path"])
+        if self.atlas and len(self.atlas) > 1:
+            fixed = files.dropna().map(lambda file: ATLAS not in file and not is_image(Path(file)))
+            sheet.refuse(files.dropna(), fixed, f"must hold {ATLAS} when data.atlas lists several")
+        return self._scans(sheet, column, files).assign(**{_FILE: files, _MASK: sheet.text(column["mask"])})
 
     def _scans(self, sheet: Sheet, column: dict[str, str], files: pd.Series) -> pd.DataFrame:
         person = _people(sheet, column["person"])
@@ -175,30 +187,35 @@ class Table(Source, ImageKeys):
         """Where each scan's series in this atlas is, and the atlas's regions."""
         if atlas is None and listed["file"].str.contains(ATLAS, regex=False).any():
             raise UserError(f"The paths in {sheet} hold {ATLAS}. Say what it stands for with data.atlas.")
-        paths = [_locate(file.replace(ATLAS, atlas or ""), sheet.parent) for file in listed["file"]]
+        folder = sheet.parent
+        paths = [_locate(file.replace(ATLAS, atlas or ""), folder) for file in listed["file"]]
         images = list(map(is_image, paths))
         parcellation = None
         if any(images) and atlas is None:
             raise UserError(f"{sheet} lists images, so set data.atlas to a file or to one of: {STANDARD}.")
         if atlas and (any(images) or atlas.lower().endswith(IMAGE_ENDINGS)):
-            parcellation = self.parcellation(atlas, self.root, progress)
+            parcellation = self.parcellation(atlas, self.root, progress, self._cache)
         origins: dict[str, Origin] = {}
         for scan, path, image, mask in zip(listed["scan"], paths, images, listed["mask"], strict=True):
             if image and parcellation:
-                brain = _locate(mask, sheet.parent) if isinstance(mask, str) else None
+                brain = _locate(mask, folder) if isinstance(mask, str) else None
                 origins[scan] = ImageSeries(path, parcellation, brain)
             else:
                 origins[scan] = SeriesFile(path, variable=self.variable)
         if parcellation:
             return origins, parcellation.regions
-        return origins, known_regions(atlas, self.root) if atlas else None
+        return origins, self.region_table(atlas) if atlas else None
 
     def _repetition_times(self, scans: pd.DataFrame, origins: dict[str, Origin]) -> pd.Series:
         """The sheet's, else `data.tr`, else the image's own: converters often leave a wrong one there."""
         if self.tr:
             return scans["tr"].fillna(self.tr)
         unknown = {scan: origins.get(scan) for scan in scans.loc[scans["tr"].isna(), "scan"]}
-        stated = {scan: repetition_time(o.path) for scan, o in unknown.items() if isinstance(o, ImageSeries)}
+        paths = {scan: origin.path for scan, origin in unknown.items() if isinstance(origin, ImageSeries)}
+        if not paths:
+            return scans["tr"]
+        found = self.remember(paths.values(), "tr", lambda: list(map(repetition_time, paths.values())))
+        stated = dict(zip(paths, found, strict=True))
         return scans["tr"].fillna(scans["scan"].map(stated).astype("float64"))
 
 
@@ -220,11 +237,6 @@ def _scan_names(person: pd.Series, given: pd.Series, files: pd.Series) -> pd.Ser
     )
     counted = ("_scan" + number.reindex(person.index).astype(str)).where(person.duplicated(keep=False), "")
     return person + ("_" + given).fillna(counted)
-
-
-def _atlas_name(atlas: str | None) -> str:
-    """Without its folder, so that moving the data changes no result."""
-    return Path(atlas.removesuffix(".gz")).stem if atlas else "own"
 
 
 def _locate(typed: str, folder: Path) -> Path:

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from itertools import takewhile
+from itertools import islice, takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,7 @@ _NUMBERED = (["0", "1"], ["1", "2"])
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE)
 # Headings that programs make up, or that count frames. They do not show that the columns are regions.
 _NO_REGION = re.compile(
-    r"(|[vxtc]|tr|tp|var|col|column|field|unnamed|time|timepoint|frame|vol|volume)[\W_]*[\d.,]*s?",
+    r"(|[vxtc]|tr|tp|var|col|column|field|unnamed|time|timepoint|frame|vol|volume)[\W_]*+[\d.,]*s?",
     re.IGNORECASE,
 )
 
@@ -31,7 +31,7 @@ def parse_text(content: bytes) -> Matrix:
     if b"\0" in content:
         raise DamagedFile("it is neither text nor a .npy, .mat or .ptseries.nii file")
     # Before a large file is split. Blank lines may lie between the frames.
-    if len(content) > 10**6 and content.count(b"\n") > 3 * MAX_FRAMES:
+    if len(content) > 10**6 and max(content.count(b"\n"), content.count(b"\r")) > 3 * MAX_FRAMES:
         raise DamagedFile(f"it has more lines than the limit of {MAX_FRAMES:,} frames")
     lines = {number: line for number, line in enumerate(content.splitlines(), 1) if _has_values(line)}
     if not lines:
@@ -41,16 +41,16 @@ def parse_text(content: bytes) -> Matrix:
     middle = list(lines.values())[len(lines) // 2]
     separator = _separator(middle, lines[max(lines)])
     if separator == b" ":
-        lines = {number: b" ".join(line.split()) for number, line in lines.items()}
+        lines = dict(zip(lines, _single_spaced(list(lines.values())), strict=True))
     check_size((len(lines), lines[max(lines)].count(separator) + 1), _MARGIN)
 
-    last = _cells(lines[max(lines)][:200], separator)
-    titles = list(takewhile(lambda number: not _is_values(_cells(lines[number], separator), last), lines))
-    if len(titles) == len(lines):
+    last, top = _cells(lines[max(lines)][:200], separator), list(islice(lines, _MARGIN))
+    titles = list(takewhile(lambda number: not _is_values(_cells(lines[number], separator), last), top))
+    if len(titles) == len(top):
         raise DamagedFile(
             f"it is not a table of numbers for 2 regions or more: it starts with {_quote(lines[titles[0]])}"
         )
-    header = [_cells(lines.pop(number), separator) for number in titles][-1] if titles else []
+    header = _cells([lines.pop(number) for number in titles][-1], separator) if titles else []
     first = _cells(lines[min(lines)], separator)
     if len(first) == lines[max(lines)].count(separator) and first[:2] in _NUMBERED and len(lines) > 1:
         del lines[min(lines)]  # numbered regions, with no heading above the index column
@@ -76,16 +76,27 @@ def _separator(*lines: bytes) -> bytes:
     for separator in (b"\t", b";", b"|"):
         if separator in line:
             return separator
+    if b"," not in line:
+        return b" "
     spaced = len(parts := line.split()) > 1 and all(_NUMBER.fullmatch(p.decode()) for p in parts[1:])
-    return b"," if b"," in line and not (spaced and b", " not in line) else b" "
+    return b" " if spaced and b", " not in line else b","
+
+
+def _single_spaced(lines: list[bytes]) -> list[bytes]:
+    words = pc.ascii_split_whitespace(
+        pc.ascii_trim_whitespace(pa.array(lines, pa.binary()).view(pa.string()))
+    )
+    return pc.binary_join(words, " ").view(pa.binary()).to_pylist()
 
 
 def _cells(line: bytes, separator: bytes) -> list[str]:
     try:
-        cells = next(csv.reader([line.decode()], delimiter=separator.decode(), skipinitialspace=True))
+        cells = next(
+            csv.reader([line.decode(errors="ignore")], delimiter=separator.decode(), skipinitialspace=True)
+        )
     except csv.Error:
         raise DamagedFile(f"it is not a table of numbers: it has the line {_quote(line)}") from None
-    return [cell.strip() for cell in cells]
+    return list(map(str.strip, cells))
 
 
 def _is_text(cell: str) -> bool:
@@ -105,10 +116,12 @@ def _drop_text_columns(lines: dict[int, bytes], separator: bytes) -> list[str]:
     """Remove leading columns of text (region names, or AFNI's file and sub-brick). Returns the first."""
     names: list[str] = []
     quoted = re.compile(rb' *"[^"]*" *|[^%b]*' % re.escape(separator))
-    while re.match(rb'[ "]*[-+]?[\d.,]+[ "]*(%b|$)' % re.escape(separator), lines[max(lines)]) is None:
+    for _ in range(_MARGIN):
+        if re.match(rb'[ "]*[-+]?[\d.,]++[ "]*(%b|$)' % re.escape(separator), lines[max(lines)]):
+            break
         cells = {number: found[0] for number, line in lines.items() if (found := quoted.match(line))}
         column = [cell.decode().strip(' "') for cell in cells.values()]
-        if not all(map(_is_text, column[1:] or column)):
+        if not all(map(_is_text, set(column[1:] or column))):
             break
         names = names or column
         lines |= {number: line[len(cells[number]) + 1 :] for number, line in lines.items()}

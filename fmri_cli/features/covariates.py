@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.hashing import digest
-from fmri_cli.data.sheets import fold
+from fmri_cli.data.text import fold
 from fmri_cli.features.scans import Batch, TrainingScans
 
 DEMOGRAPHICS = ("site", "age", "sex", "motion")

@@ -11,7 +11,8 @@ from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.files import unescape
 from fmri_cli.data.labels import choose_classes
 from fmri_cli.data.people import match_ids
-from fmri_cli.data.sheets import PERSON, Sheet, fold, one_spelling, read_sheet
+from fmri_cli.data.sheets import PERSON, Sheet, one_spelling, read_sheet
+from fmri_cli.data.text import fold
 from fmri_cli.evaluation.predictions import probability_columns
 
 _LABEL = ("label", "y_true", "true_label", "true", "truth", "target", "diagnosis")
