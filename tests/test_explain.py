@@ -11,7 +11,8 @@ from fmri_cli.actions import analyses
 from fmri_cli.core.errors import UserError
 from fmri_cli.data.scan_images import ScanImages
 from fmri_cli.evaluation import groups
-from fmri_cli.evaluation.importance import across_folds, activation_patterns, path_gradients
+from fmri_cli.evaluation.importance import activation_patterns, path_gradients
+from fmri_cli.evaluation.stability import across_folds
 from fmri_cli.reporting import region_plots
 from tests.applying import explain, notes, simulated, write
 from tests.helpers import QUICK, read, run

@@ -14,6 +14,7 @@ from torch import Tensor
 from fmri_cli.actions.experiment import General
 from fmri_cli.actions.saved import Fold, Study, UsesRun, open_study, spread_sample
 from fmri_cli.actions.sections import own_settings
+from fmri_cli.core.assistant import delegate
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.hashing import digest
 from fmri_cli.evaluation.importance import activation_patterns, integrated_gradients
@@ -21,12 +22,13 @@ from fmri_cli.features import views
 from fmri_cli.features.connectivity import upper_triangle
 from fmri_cli.features.inputs import GRAPHS
 from fmri_cli.features.scans import Batch, person_weights
-from fmri_cli.reporting.derived import DerivedFolder
+from fmri_cli.reporting.derived import DerivedFolder, has_places
 from fmri_cli.reporting.explanation import FILES, Explanation, Maps, View
 from fmri_cli.reporting.terminal import Terminal
 from fmri_cli.training.recipe import Recipe
 from fmri_cli.training.restore import Applied, Examples
 
+_FIGURES = "fmri_cli.reporting.explanation_figures"
 _LEAST_PEOPLE = 3  # for a covariance within a fold
 _BASELINE_PEOPLE = 100
 _VIEWS = ("slow", "asymmetry")
@@ -46,6 +48,8 @@ def run(config: DictConfig, *, sweep: bool = False) -> Path:
     with open_study(settings.run, terminal, config, settings.accept_edits, _explained) as study:
         identity = digest(study.run.facts["identity"], settings.model_dump(exclude=set(UsesRun.model_fields)))
         folder = DerivedFolder.claim(out, sweep, "explain", identity, study.run, FILES)
+        if any(map(has_places, study.cohort.regions.values())):
+            delegate(f"{_FIGURES}:load_brains")
         is_network = study.folds[0].saved.recipe.is_network
         folds, maps = study.held_out(1 if is_network else _LEAST_PEOPLE), []
         chosen = [spread_sample(fold.held_out, settings.people) for fold in folds]
@@ -56,9 +60,7 @@ def run(config: DictConfig, *, sweep: bool = False) -> Path:
     explanation = Explanation(study.run, method, study.cohort.regions, maps, settings.top)
     facts = {"method": method, "people": len(set().union(*chosen)), "notes": list(explanation.notes())}
     folder.write(explanation.tables(), facts)
-    from fmri_cli.reporting import explanation_figures  # matplotlib takes a while to import
-
-    explanation_figures.write_figures(explanation, folder.path)
+    delegate(f"{_FIGURES}:write_figures", explanation, folder.path)()
     for line in (*explanation.summary(), *explanation.notes(), *study.run.marks):
         terminal.note(line)
     terminal.note(f"Tables and figures: {folder.path}")

@@ -18,7 +18,7 @@ import pandas as pd
 from pydantic import Field
 
 from fmri_cli.core.errors import UserError
-from fmri_cli.core.files import write_json
+from fmri_cli.core.files import read_checked, write_checked
 from fmri_cli.core.hashing import code_version, digest
 from fmri_cli.core.settings import Settings
 from fmri_cli.data.cohort import Cohort
@@ -59,6 +59,17 @@ class Choice:
     errors: list[str]
 
 
+class _Inner(Order):
+    """Only an inner fit's predictions are ever read, and writing its weights can take longer than fitting."""
+
+    @classmethod
+    def of(cls, order: Order) -> Order:
+        return cls(**vars(order) | {"identity": digest(order.identity, "without weights")})
+
+    def save(self, fit: Fit) -> None:
+        super().save(replace(fit, state={}))
+
+
 @dataclass(frozen=True)
 class Tuner:
     """One run's tuning. `folder` gets the chosen fits, as any model's, and `tuning/` with the choices."""
@@ -71,8 +82,11 @@ class Tuner:
 
     @cached_property
     def on_validation(self) -> bool:
-        stop_early = all(c.recipe.is_network and c.recipe.train.monitor for c in self.tuning.candidates)
-        return stop_early and all(split.validation for split in self.splits)
+        return all(self._stop_early) and all(split.validation for split in self.splits)
+
+    @property
+    def _stop_early(self) -> list[bool]:
+        return [bool(c.recipe.is_network and c.recipe.train.monitor) for c in self.tuning.candidates]
 
     @cached_property
     def identity(self) -> str:
@@ -93,9 +107,8 @@ class Tuner:
             else:
                 for split in undecided:
                     own = fit_path(place, split).with_suffix("")
-                    trials[split, number] = self.engine.orders(
-                        candidate.recipe, self.cohort, self._inner[split], own
-                    )
+                    orders = self.engine.orders(candidate.recipe, self.cohort, self._inner[split], own)
+                    trials[split, number] = list(map(_Inner.of, orders))
         return trials
 
     def missing(self, folder: Path) -> set[str]:
@@ -129,8 +142,7 @@ class Tuner:
                 if self.on_validation and (won := orders[0].saved()):
                     tested = len(final[split].job.test_rows)
                     final[split].save(replace(won, probabilities=won.probabilities[:tested]))
-                record = {"identity": self.identity, **vars(choice)}
-                write_json(fit_path(folder / "tuning", split), record | {"checksum": digest(record)})
+                write_checked(fit_path(folder / "tuning", split), {"identity": self.identity, **vars(choice)})
         shutil.rmtree(folder / "tuning" / "trials", ignore_errors=True)
         return self.engine.obtain([final[split] for split in self.splits]), list(choices.values())
 
@@ -155,11 +167,9 @@ class Tuner:
         """Each split's training and validation people, split again. No test person is looked at."""
         if self.on_validation:
             return {}
-        folds, shared = (
-            self.tuning.rule.folds,
-            self.scheme.model_dump(include={"seed", "validation", "group"}),
-        )
-        scheme = KFold(name="kfold", folds=folds, repeats=1, splits=None, **shared)
+        folds, validation = self.tuning.rule.folds, self.scheme.validation * any(self._stop_early)
+        shared = self.scheme.model_dump(include={"seed", "group"})
+        scheme = KFold(name="kfold", folds=folds, repeats=1, splits=None, validation=validation, **shared)
         try:
             return {
                 s: scheme.split(self.cohort.people.loc[list(s.train + s.validation)]) for s in self.splits
@@ -170,12 +180,8 @@ class Tuner:
             ) from None
 
     def _choice(self, folder: Path, split: Split) -> Choice | None:
-        try:
-            record = json.loads(fit_path(folder / "tuning", split).read_bytes())
-            whole = record.pop("checksum") == digest(record) and record.pop("identity") == self.identity
-        except (FileNotFoundError, ValueError, KeyError, AttributeError, TypeError):
-            return None
-        return Choice(**record) if whole else None
+        record = read_checked(fit_path(folder / "tuning", split))
+        return Choice(**record) if record and record.pop("identity") == self.identity else None
 
     def _final(self, folder: Path, chosen: dict[Split, int]) -> dict[Split, Order]:
         """The very orders that a run without tuning would give for each fold's choice."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fmri_cli.data.regions import XYZ
-from fmri_cli.evaluation.importance import across_folds
+from fmri_cli.evaluation.stability import across_folds
 from fmri_cli.reporting.derived import has_places
 from fmri_cli.reporting.runs import Run
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from pathlib import Path
 
 import matplotlib
@@ -28,6 +29,11 @@ def write_figures(explanation: Explanation, folder: Path) -> None:
             suffix = re.sub(r"\W+", "_", f" {number} {finding.view} {finding.label}")[:80]
             for name, figure in _figures(finding, explanation, title):
                 save_figure(figure, title, folder, name + suffix * (len(explanation.findings) > 1))
+
+
+def load_brains() -> None:
+    """nilearn takes longer to import than a small run takes to explain."""
+    import_module("nilearn.plotting")
 
 
 def _figures(finding: Finding, explanation: Explanation, title: str) -> Iterator[tuple[str, Figure]]:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from fmri_cli import __version__
+from fmri_cli.core.assistant import delegate
 from fmri_cli.core.files import write_bytes, write_csv, write_json
 from fmri_cli.reporting import tables
 from fmri_cli.reporting.comparing import text
@@ -37,9 +38,7 @@ def write_comparison(comparison: Comparison, folder: Path) -> None:
     for suffix, form in (("md", tables.markdown), ("tex", tables.latex)):
         parts = [form(board.table, board.title, board.notes) for board in shown]
         write_bytes(folder / f"comparison.{suffix}", "\n".join(parts).encode())
-    from fmri_cli.reporting.comparing import page  # matplotlib takes a while to import
-
-    page.write_figure_and_page(comparison, shown, folder)
+    delegate("fmri_cli.reporting.comparing.page:write_figure_and_page", comparison, shown, folder)()
 
 
 def show_comparison(comparison: Comparison, folder: Path, terminal: Terminal) -> None:
