@@ -12,9 +12,10 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf.errors import OmegaConfBaseException
 
-from fmri_cli.cli import explain, tidy
+from fmri_cli.commands import tidy
 from fmri_cli.config import CONF, compose
 from fmri_cli.core.errors import UserError
+from fmri_cli.messages import explain
 from fmri_cli.reporting.runs import Run, load_run
 from fmri_cli.reporting.tables import typed
 

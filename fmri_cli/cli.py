@@ -7,7 +7,6 @@ import atexit
 import gc
 import importlib
 import os
-import re
 import sys
 import traceback
 from contextlib import suppress
@@ -17,7 +16,8 @@ import hydra
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
-from fmri_cli.commands import as_list, flags_of, overrides_of, with_first_options
+from fmri_cli import __version__
+from fmri_cli.commands import tidy, with_first_options
 from fmri_cli.config import CONF, VERSION_BASE, order_stock
 from fmri_cli.core.assistant import assistant, delegate
 from fmri_cli.core.errors import UserError
@@ -61,6 +61,9 @@ class Sweeping(Callback):
 
 
 def main() -> None:
+    if "--version" in sys.argv:  # Hydra would print its own
+        print(f"fmri-run {__version__}")
+        return
     # Searching the libraries' million objects for garbage would take a third of the imports' time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
@@ -74,21 +77,6 @@ def main() -> None:
         _exit(130, f"Interrupted. {RESUME}")
     except Exception as error:
         _fail(UserError(fault) if (fault := fault_in_command(_typed)) else error)
-
-
-def tidy(arguments: list[str]) -> list[str]:
-    """Accept what Hydra does not: flags between overrides, paths with accents, `tune` without brackets."""
-    arguments = ["dry_run=true" if argument == "--dry-run" else argument for argument in arguments]
-    return [*map(_tidy_override, overrides_of(arguments)), *flags_of(arguments)]
-
-
-def _tidy_override(override: str) -> str:
-    key, equals, value = override.partition("=")
-    if equals and key.lstrip("+").startswith("tune."):
-        return as_list(override)
-    if re.search(r"[^\x00-\x7f]|^~|/.*[=(&]|[=(&].*/", value) and not re.search(r"""["'\[{,]""", value):
-        return f"{key}='{value}'"
-    return override
 
 
 def _fail(error: Exception) -> NoReturn:

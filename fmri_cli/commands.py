@@ -1,6 +1,7 @@
 """Reading and rewriting command lines. Imports nothing slow."""
 
 import math
+import re
 import shlex
 from collections.abc import Sequence
 from itertools import pairwise
@@ -8,9 +9,47 @@ from itertools import pairwise
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import IntervalSweep, Override
 
+from fmri_cli.core.errors import UserError
+from fmri_cli.hints import GROUPS, options_of, unknown_option
+
 _FLAGS_WITH_VALUE = {"-c", "--cfg", "-p", "--package", "-cp", "--config-path", "-cn", "--config-name"}
 _FLAGS_WITH_VALUE |= {"-cd", "--config-dir", "-i", "--info", "-sc", "--shell-completion"}
+_FLAGS = {"--help", "--hydra-help", "--version", "--resolve", "--run", "--multirun", *_FLAGS_WITH_VALUE}
+_SPELLINGS = {"--dry-run": "dry_run=true", "--dry_run": "dry_run=true", "help": "--help"}
 _POINTS_OF_AN_INTERVAL = 4
+
+
+def tidy(arguments: Sequence[str]) -> list[str]:
+    """Accept what Hydra does not: flags between overrides, paths with accents, `tune` without brackets.
+
+    The habits of other programs, which Hydra answers with a page of usage or a traceback, are explained.
+    """
+    arguments = [_SPELLINGS.get(argument, argument) for argument in arguments]
+    for word, following in pairwise([*arguments, ""]):
+        name, _, value = word.partition("=")
+        if name.startswith("--") and not any(flag.startswith(name) for flag in _FLAGS):
+            value = value or (following if following and not re.search("^-|=", following) else "<value>")
+            setting = f"{name[2:].replace('-', '_')}={value}"
+            raise UserError(f"There is no flag {name}. A setting takes no dashes, as in {setting}.")
+    return [*map(_tidy_override, overrides_of(arguments)), *flags_of(arguments)]
+
+
+def _tidy_override(override: str) -> str:
+    key, equals, value = override.partition("=")
+    if not equals and key in options_of("action"):
+        raise UserError(f"Write action={key}. Every argument has the form key=value.")
+    if key == "data" and re.search(r"[./\\]", value) and "$" not in value:
+        raise UserError(
+            f"data names a kind of source. For a sheet of scans, write data=table data.path={value}; "
+            "for a folder of BIDS derivatives, data=bids in place of data=table."
+        )
+    if key in GROUPS and re.fullmatch(r"[\d.]+|true|false|null", value, re.IGNORECASE):
+        raise UserError(unknown_option(key, value, options_of(key)))
+    if equals and key.lstrip("+").startswith("tune."):
+        return as_list(override)
+    if re.search(r"[^\x00-\x7f]|^~|/.*[=(&]|[=(&].*/", value) and not re.search(r"""["'\[{,]""", value):
+        return f"{key}='{value}'"
+    return override
 
 
 def flags_of(arguments: Sequence[str]) -> list[str]:

@@ -15,7 +15,7 @@ import psutil
 import pytest
 from rich.console import Console
 
-from fmri_cli.cli import tidy
+from fmri_cli.commands import tidy
 from fmri_cli.core.errors import UserError
 from fmri_cli.reporting.terminal import Terminal
 from tests.helpers import QUICK, ROOT, SMALL, command, options, read, run, score, start

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 from fmri_cli.actions.experiment import Experiment
-from fmri_cli.cli import tidy
+from fmri_cli.commands import tidy
 from fmri_cli.config import compose
 from fmri_cli.core.errors import UserError
 from fmri_cli.training import loop

@@ -165,7 +165,7 @@ class Run:
         if isinstance(terminal := self.session.progress, Terminal):
             if isinstance(results, TunedResults):
                 terminal.note(results.choices)
-            terminal.show_results(results, self.folder.path)
+            terminal.show_results(results, self.folder.path, figures=self.experiment.general.figures)
 
     @contextmanager
     def begun(self) -> Iterator[tuple[Results, dict[str, Any]]]:

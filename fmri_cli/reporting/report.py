@@ -8,31 +8,24 @@ import yaml
 
 from fmri_cli.evaluation import metrics
 from fmri_cli.evaluation.metrics import METRICS, WITHIN_SITE
-from fmri_cli.evaluation.paired import Difference, Score, adjust, difference
+from fmri_cli.evaluation.paired import Difference, Score, difference
 from fmri_cli.reporting import breakdowns
 from fmri_cli.reporting.methods import Methods
 from fmri_cli.reporting.pages import Bars, Block, Code, Image, Section, Table, write_page
 from fmri_cli.reporting.privacy import without_files
 from fmri_cli.reporting.runs import Run
 from fmri_cli.reporting.tables import estimate, p_value
-from fmri_cli.reporting.wording import listed, metric_name, scored, verdict
+from fmri_cli.reporting.wording import answer, leads, listed, metric_name
 
 
 def write_report(run: Run, drawn: Callable[[], None]) -> None:
     """`drawn` waits for the figures, which are needed last."""
-    gaps = _leads(run)
-    answer = f"{run.model} scores {scored('auc', *run.score('auc'))}"
-    answer += (
-        f", and {verdict(gaps)}."
-        if gaps
-        else ". No baseline was run, so there is nothing to hold that against."
-    )
-    if not run.strict:
-        answer = f"Under a protocol that is not leak-free, {answer}"
+    gaps = leads(_score(run, run.model), {name: _score(run, name) for name in run.facts["baselines"]})
+    said = answer(run.model, run.score("auc"), gaps, strict=run.strict)
     first, last = Section("Metrics", _metrics(run, gaps)), methods(run, Methods.of(run))
     sections = [first, *details(run, drawn), *last]
     title = f"{run.model} on {run.title}"
-    write_page(run.path / "report.html", title, answer, marked(sections, run), run.marks)
+    write_page(run.path / "report.html", title, said, marked(sections, run), run.marks)
 
 
 def details(run: Run, drawn: Callable[[], None] = lambda: None) -> list[Section]:
@@ -82,17 +75,12 @@ def _models(run: Run) -> list[str]:
     return [run.model, *run.facts["baselines"]]
 
 
+def _score(run: Run, model: str, metric: str = "auc") -> Score:
+    return Score([run.tested(model)], run.classes, run.uncertainty, metric)
+
+
 def _gap(run: Run, baseline: str, metric: str) -> Difference:
-    first, second = (
-        Score([run.tested(name)], run.classes, run.uncertainty, metric) for name in (run.model, baseline)
-    )
-    return difference(first, second)
-
-
-def _leads(run: Run) -> dict[str, Difference]:
-    gaps = {name: _gap(run, name, "auc") for name in run.facts["baselines"]}
-    adjusted = adjust([gap.p for gap in gaps.values()])
-    return {name: replace(gap, p=p) for (name, gap), p in zip(gaps.items(), adjusted, strict=True)}
+    return difference(_score(run, run.model, metric), _score(run, baseline, metric))
 
 
 def _metrics(run: Run, gaps: dict[str, Difference]) -> list[Block]:
@@ -112,16 +100,16 @@ def _metrics(run: Run, gaps: dict[str, Difference]) -> list[Block]:
     )
     blocks: list[Block] = [Table(pd.DataFrame(rows, columns=["Metric", *_models(run)]), caption)]
     if gaps:
-        leads = [(gap.value, gap.low, gap.high) for gap in gaps.values()]
+        values = [(gap.value, gap.low, gap.high) for gap in gaps.values()]
         table = {
             "Baseline": list(gaps),
-            "Difference in AUC": [estimate(*lead, signed=True) for lead in leads],
+            "Difference in AUC": [estimate(*lead, signed=True) for lead in values],
             "Adjusted p": [p_value(gap.p) for gap in gaps.values()],
         }
         caption = (
             f"{run.model} minus each baseline, on the same folds. P-values are adjusted by Holm's method."
         )
-        blocks.append(Table(pd.DataFrame(table), caption, Bars("Against 0", leads, 0)))
+        blocks.append(Table(pd.DataFrame(table), caption, Bars("Against 0", values, 0)))
     if "segment" in set(run.unit_metrics["level"]):
         levels = {
             f"Per {level}": [estimate(*row) for row in table[["value", "low", "high"]].to_numpy()]

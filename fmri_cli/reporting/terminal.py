@@ -19,8 +19,10 @@ from rich.text import Text
 from fmri_cli.core.progress import Advance, Progress
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.evaluation.metrics import METRICS
+from fmri_cli.evaluation.paired import Score
 from fmri_cli.reporting.privacy import plain_reasons
 from fmri_cli.reporting.tables import cells, estimate
+from fmri_cli.reporting.wording import answer, counted, leads
 
 if TYPE_CHECKING:  # comparing runs needs no torch
     from fmri_cli.reporting.results import Results
@@ -71,7 +73,7 @@ class Terminal(Progress):
         classes = ", ".join(f"{sizes[name]} {name}" for name in cohort.classes)
         self.note(
             f"{title}: {len(cohort.people)} people ({classes}), {len(cohort.scans)} scans, "
-            f"{sites} site{'s' * (sites > 1)}."
+            f"{counted(sites, 'site')}."
         )
         reasons = cohort.listed.loc[~cohort.listed["included"], "reason"]
         for reason, count in plain_reasons(reasons).value_counts().items():
@@ -95,7 +97,7 @@ class Terminal(Progress):
         for note in notes:
             self.note(note)
 
-    def show_results(self, results: Results, folder: Path) -> None:
+    def show_results(self, results: Results, folder: Path, *, figures: bool) -> None:
         caption = f"{results.model} on {results.data_title}, per person, with 95% intervals"
         caption += f" ({results.uncertainty.description})" + f"\n{results.mark}" * bool(results.mark)
         found = {(r.metric, r.model): estimate(r.value, r.low, r.high) for r in results.metrics.itertuples()}
@@ -105,4 +107,15 @@ class Terminal(Progress):
             for row in results.unit_metrics.query("metric == 'accuracy'").itertuples():
                 notes.append(f"Accuracy per {row.level}: {estimate(row.value, row.low, row.high)}")
         table = pd.DataFrame(rows, columns=["metric", *results.fits])
-        self.show_table(caption, table, [*notes, f"Tables and figures: {folder}"])
+        written = "Tables, figures and report.html" if figures else "Tables"
+        notes += ["", _answer(results), f"{written}: {folder}"]
+        self.show_table(caption, table, notes)
+
+
+def _answer(results: Results) -> str:
+    scores = {
+        name: Score(table, results.cohort.classes, results.uncertainty)
+        for name, table in results.predictions.items()
+    }
+    auc = results.metrics.set_index(["model", "metric"]).loc[(results.model, "auc"), ["value", "low", "high"]]
+    return answer(results.model, auc, leads(scores.pop(results.model), scores), strict=not results.mark)

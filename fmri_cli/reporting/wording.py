@@ -1,8 +1,9 @@
 """Results in words."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
-from fmri_cli.evaluation.paired import Difference
+from fmri_cli.evaluation.paired import Difference, Score, adjust, difference
 from fmri_cli.reporting.tables import estimate, p_value
 
 ALPHA = 0.05
@@ -39,3 +40,18 @@ def verdict(gaps: Mapping[str, Difference]) -> str:
 
 def scored(metric: str, value: float, low: float, high: float) -> str:
     return f"{metric_name(metric)} {estimate(value, low, high).replace('(', '(95% interval ')}"
+
+
+def leads(model: Score, baselines: Mapping[str, Score]) -> dict[str, Difference]:
+    """The model's lead over each baseline, with Holm's p-values."""
+    gaps = {name: difference(model, baseline) for name, baseline in baselines.items()}
+    adjusted = adjust([gap.p for gap in gaps.values()])
+    return {name: replace(gap, p=p) for (name, gap), p in zip(gaps.items(), adjusted, strict=True)}
+
+
+def answer(model: str, auc: Iterable[float], gaps: Mapping[str, Difference], *, strict: bool) -> str:
+    """A run in one sentence, for the terminal and the top of its report."""
+    text = "Under a protocol that is not leak-free, " * (not strict) + f"{model} scores {scored('auc', *auc)}"
+    if not gaps:
+        return f"{text}. No baseline was run, so there is nothing to hold that against."
+    return f"{text}, and {verdict(gaps)}."
