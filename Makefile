@@ -1,9 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
-# Any torch from 2.11 on will do, for example TORCH='torch --index-url https://download.pytorch.org/whl/cpu'
+# Any torch from 2.11 on will do. Without a GPU, this one is far smaller on Linux:
+# TORCH='torch --index-url https://download.pytorch.org/whl/cpu'
 TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+TOOLS := $(VENV)/.tools
 
 PAPERS := paper-gnn-lstm paper-ensemble paper-skip-vote paper-volume
 
@@ -11,31 +13,43 @@ PAPERS := paper-gnn-lstm paper-ensemble paper-skip-vote paper-volume
 
 demo: $(INSTALLED)
 	$(BIN)/fmri-run
+	@echo "To run your own commands: source $(BIN)/activate, then fmri-run --help"
 
-install: $(INSTALLED)
+install: $(TOOLS)
 
-$(INSTALLED): pyproject.toml
-	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet $(TORCH)
+# Checked first, or pip would refuse this Python only after it had downloaded torch.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))' || \
+		{ echo "fmri-run needs Python 3.11 to 3.13. Name one, as in: make PYTHON=python3.12"; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(INSTALLED): pyproject.toml | $(BIN)/pip
+	@echo "Installing fmri-run into $(VENV). This happens once, and takes a few minutes."
+	$(BIN)/pip install $(TORCH)
+	$(BIN)/pip install --editable .
+	@touch $@
+
+$(TOOLS): $(INSTALLED)
+	@echo "Installing the test tools and the extras."
 	$(BIN)/pip install --quiet --editable '.[dev]'
-	touch $@
+	@touch $@
 
-test: $(INSTALLED)
+test: $(TOOLS)
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-test-slurm: $(INSTALLED)
+test-slurm: $(TOOLS)
 	PYTHON=$(BIN)/python bash tests/slurm/run.sh
 
-lint: $(INSTALLED)
+lint: $(TOOLS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(INSTALLED)
+bench: $(TOOLS)
 	$(BIN)/python -m benchmarks $(ONLY)
 
-bench-full: $(INSTALLED)
+bench-full: $(TOOLS)
 	$(BIN)/python -m benchmarks --full $(ONLY)
 
 # QUICK=1, DATA=synthetic, EXTRA=mine, TABLES=table3,table5 and ARGS='device=cpu ...': see docs/papers.md.
@@ -54,5 +68,5 @@ $(PAPERS): $(INSTALLED)
 papers: $(INSTALLED)
 	$(MAKE) --keep-going --jobs=1 $(PAPERS)
 
-leaderboard: $(INSTALLED)
+leaderboard: $(TOOLS)
 	$(BIN)/python -m benchmarks.leaderboard $(call given,ARGS)
