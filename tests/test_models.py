@@ -14,7 +14,7 @@ from fmri_cli.features.scans import ScanInputs, TrainingScans
 from fmri_cli.models.base import Shapes
 from fmri_cli.models.calibration import calibrate
 from fmri_cli.models.gnn_lstm import GnnLstm
-from fmri_cli.models.layers import Dropout, GraphConv, tanh
+from fmri_cli.models.layers import Dropout, GraphConv
 from fmri_cli.models.linear import Linear
 from fmri_cli.models.pooling import DGPool
 from fmri_cli.models.ridge import ridge_path, spectrum_of_gram, spectrum_of_rows
@@ -81,8 +81,9 @@ def test_padding_after_a_scan_does_not_reach_its_prediction():
     model = GnnLstm(Shapes(2, {"connectivity": (2, 5, 5)}), 4, 2, 0.5, 1, 0.5, True, 0, "region", "dg").eval()
     model.head.reset_parameters()
     nodes, series, frames = torch.randn(1, 2, 5, 5), torch.randn(1, 30, 5), torch.tensor([12])
+    graph = gcn_normalise(TOP.build(nodes))
     torch.testing.assert_close(
-        model(nodes, nodes, series, frames), model(nodes, nodes, series[:, :12], frames)
+        model(nodes, graph, series, frames), model(nodes, graph, series[:, :12], frames)
     )
 
 
@@ -103,12 +104,6 @@ def test_dropout_drops_its_share_and_keeps_the_mean(rate):
         assert (part == 0).float().mean() == pytest.approx(rate, abs=0.01)
     assert dropped.mean() == pytest.approx(1, abs=0.02)
     assert torch.equal(layer.eval()(ones), ones)
-
-
-def test_tanh_is_torchs():
-    values = torch.linspace(-20, 20, 1001, requires_grad=True)
-    torch.testing.assert_close(tanh(values), values.tanh())
-    torch.testing.assert_close(*(torch.autograd.grad(f(values).sum(), values) for f in (tanh, torch.tanh)))
 
 
 @pytest.mark.parametrize("features", [5, 80])

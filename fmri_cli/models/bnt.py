@@ -8,9 +8,13 @@ from itertools import pairwise
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
+from torch.nn import functional
 
 from fmri_cli.core.settings import Rate
+from fmri_cli.models import fused
 from fmri_cli.models.base import Shapes
+from fmri_cli.models.fused.attention import attention
+from fmri_cli.models.fused.relu_dropout import relu_dropout_
 from fmri_cli.models.layers import Dropout
 from fmri_cli.models.whole_scan import count_regions, in_pieces
 
@@ -33,20 +37,24 @@ class EncoderLayer(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         tokens = self.norm1(tokens + self.dropout(self.attend(tokens)))
-        # Flat rows: changing a view in place would copy the widest tensor in the backward pass.
-        wide = self.dropout(self.widen(tokens.flatten(0, 1)).relu_())
-        return self.norm2(tokens + self.dropout(self.narrow(wide)).view_as(tokens))
+        return self.norm2(tokens + self.dropout(self.feed_forward(tokens.flatten(0, 1))).view_as(tokens))
 
     def attend(self, tokens: Tensor) -> Tensor:
-        query, key, value = (
-            part.transpose(1, 2) for part in self.project(tokens).unflatten(2, (3, self.heads, -1)).unbind(2)
-        )
+        projected = self.project(tokens).unflatten(2, (3, self.heads, -1))
         rate = self.dropout.p * self.training
-        if rate and tokens.is_cpu:  # the CPU's fused kernel has no dropout, and its stand-in is slow
-            mixed = self.dropout(((query * query.shape[-1] ** -0.5) @ key.mT).softmax(-1)) @ value
+        if rate and fused.applies(tokens):
+            mixed = attention(projected, self.dropout)
         else:
-            mixed = nn.functional.scaled_dot_product_attention(query, key, value, dropout_p=rate)
-        return self.merge(mixed.transpose(1, 2).flatten(2))
+            query, key, value = (part.transpose(1, 2) for part in projected.unbind(2))
+            mixed = functional.scaled_dot_product_attention(query, key, value, dropout_p=rate).transpose(1, 2)
+        return self.merge(mixed.flatten(2))
+
+    def feed_forward(self, rows: Tensor) -> Tensor:
+        """The rows are flat, since changing a view in place would copy the widest tensor for its gradient."""
+        if fused.applies(rows):
+            wide = relu_dropout_(self.widen(rows), self.dropout)
+            return torch.addmm(self.narrow.bias, wide, self.narrow.weight.T, alpha=self.dropout.gain)
+        return self.narrow(self.dropout(self.widen(rows).relu_()))
 
 
 class Bnt(nn.Module):
@@ -73,7 +81,7 @@ class Bnt(nn.Module):
         self.bottleneck = _mlp(regions**2, bottleneck, bottleneck, regions**2)
         # More centres than regions cannot be orthogonal; then they are spread as a tight frame.
         centres = nn.init.orthogonal_(torch.empty(clusters, regions))
-        self.register_buffer("centres", nn.functional.normalize(centres))
+        self.register_buffer("centres", functional.normalize(centres))
         self.reduce = nn.Linear(regions, _CLUSTER_WIDTH)
         self.classify = _mlp(clusters * _CLUSTER_WIDTH, *_HEAD, shapes.classes)
 
@@ -81,9 +89,11 @@ class Bnt(nn.Module):
         tokens = in_pieces(self.encode, connectivity, self.values_per_scan)
         nodes = self.bottleneck(tokens.flatten(1)).view_as(connectivity)
         # The orthonormal clustering readout. Nodes are narrowed before they are summed, which is cheaper.
-        assignment = (nodes @ self.centres.T).square().softmax(-1)  # (B, N, clusters)
-        clusters = assignment.mT @ (nodes @ self.reduce.weight.T) + self.reduce.bias
-        return self.classify(nn.functional.leaky_relu(clusters).flatten(1))
+        both = functional.linear(nodes, torch.cat([self.centres, self.reduce.weight]))
+        closeness, narrowed = both.split([len(self.centres), _CLUSTER_WIDTH], dim=-1)
+        assignment = (closeness * closeness).softmax(-1)  # (B, N, clusters)
+        clusters = (narrowed.mT @ assignment).mT + self.reduce.bias
+        return self.classify(functional.leaky_relu(clusters).flatten(1))
 
 
 def _mlp(*widths: int) -> nn.Module:

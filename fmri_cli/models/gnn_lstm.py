@@ -14,8 +14,10 @@ from torch import Tensor, nn
 
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.settings import Rate, Share
+from fmri_cli.models import fused
 from fmri_cli.models.base import Shapes
-from fmri_cli.models.layers import Dropout, GraphConv, tanh, zero_head
+from fmri_cli.models.fused import graph_lstm
+from fmri_cli.models.layers import Dropout, GraphConv, zero_head
 from fmri_cli.models.lstm import SeriesLstm
 from fmri_cli.models.pooling import POOLS, TopRegions
 
@@ -38,8 +40,8 @@ class GraphCell(nn.Module):
         """From `G(X_t)`, `Â_t`, `H_(t-p)` and `C_(t-p)` to `H_t` and `C_t`, each `(..., N, d)`."""
         both = torch.cat([convolved, self.convolution(self.dropout(state), graph)], dim=-1)
         i, f, o, u = self.gates(both).chunk(4, dim=-1)
-        memory = tanh(torch.addcmul(i.sigmoid() * u.relu(), f.sigmoid(), memory))
-        return o.sigmoid() * tanh(memory), memory
+        memory = torch.addcmul(i.sigmoid() * u.relu(), f.sigmoid(), memory).tanh()
+        return o.sigmoid() * memory.tanh(), memory
 
 
 def last_states(cell: nn.Module, skip: int, convolved: Tensor, graph: Tensor) -> Tensor:
@@ -123,6 +125,9 @@ class GnnLstm(nn.Module):
 
     def _merged(self, connectivity: Tensor, gcn_graph: Tensor) -> tuple[Tensor, Tensor]:
         """`Hc` `(B, N, d)`, and the last window's `Â`."""
+        if fused.applies(connectivity) and not gcn_graph.requires_grad:
+            finals = graph_lstm.last_states(self.convolution, list(self.cells), connectivity, gcn_graph)
+            return self.merge(torch.cat(finals, dim=-1)), gcn_graph[:, -1]
         convolved, graph = self._convolved(connectivity, gcn_graph)
         states = [last_states(cell, p + 1, convolved[p], graph) for p, cell in enumerate(self.cells)]
         return self.merge(torch.cat([state for last in states for state in last], dim=-1)), graph[-1]

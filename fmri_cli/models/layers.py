@@ -1,5 +1,8 @@
 """Layers shared by the models."""
 
+import math
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -10,30 +13,28 @@ class Dropout(nn.Dropout):
     Here one 64-bit draw decides four values, so the rate is rounded to a multiple of 1/65,536.
     """
 
+    @property
+    def gain(self) -> float:
+        """What the values that are kept are multiplied by."""
+        return 1 / (1 - self.p) if self.training else 1
+
+    def draw(self, *shape: int) -> np.ndarray | None:
+        """Which values to keep, or None for all."""
+        if not (self.training and self.p):
+            return None
+        count = math.prod(shape)
+        bits = torch.empty(-(-count // 4), dtype=torch.int64).random_(-(2**63), None)
+        return bits.numpy().view(np.int16)[:count].reshape(shape) >= round(self.p * 2**16) - 2**15
+
     def forward(self, input: Tensor) -> Tensor:
-        if not (self.training and self.p and input.is_cpu) or torch.compiler.is_compiling():
+        if not input.is_cpu or torch.compiler.is_compiling() or (keep := self.draw(*input.shape)) is None:
             return super().forward(input)
-        bits = torch.empty(-(-input.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
-        draws = bits.view(torch.int16)[: input.numel()].view(input.shape).float()
-        keep = draws.ge_(round(self.p * 2**16) - 2**15).mul_(1 / (1 - self.p))
-        return input * keep.to(input.dtype)
+        return input * as_floats(keep).mul_(self.gain).to(input.dtype)
 
 
-def tanh(values: Tensor) -> Tensor:
-    """On many CPUs, torch's `tanh` takes three times as long as its `sigmoid`."""
-    return _SigmoidTanh.apply(values) if values.is_cpu and values.dtype == torch.float32 else values.tanh()
-
-
-class _SigmoidTanh(torch.autograd.Function):
-    @staticmethod
-    def forward(context: torch.autograd.function.FunctionCtx, values: Tensor) -> Tensor:
-        result = (2 * values).sigmoid_().mul_(2).sub_(1)
-        context.save_for_backward(result)
-        return result
-
-    @staticmethod
-    def backward(context, gradient: Tensor) -> Tensor:  # type: ignore[no-untyped-def]
-        return torch.ops.aten.tanh_backward(gradient, *context.saved_tensors)
+def as_floats(mask: np.ndarray) -> Tensor:
+    """Contiguous zeros and ones. Torch converts bytes ten times as fast as truth values."""
+    return torch.from_numpy(np.ascontiguousarray(mask).view(np.uint8)).float()
 
 
 class GraphConv(nn.Module):

@@ -10,10 +10,13 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from fmri_cli.core.settings import Rate
+from fmri_cli.models import fused
 from fmri_cli.models.base import Shapes
 from fmri_cli.models.layers import Dropout, zero_head
 
 Readout = Literal["last", "mean"]
+
+_SCANS_AT_ONCE = 16  # on the CPU
 
 
 class SeriesLstm(nn.Module):
@@ -24,6 +27,12 @@ class SeriesLstm(nn.Module):
 
     def forward(self, series: Tensor, frames: Tensor) -> Tensor:
         """From `(B, T, N)` to the last or mean state `(B, d)` of each scan's own frames."""
+        if fused.applies(series):
+            alike = frames.argsort(stable=True).split(_SCANS_AT_ONCE)
+            return fused.without_padding(self._summary, series, frames, alike)
+        return self._summary(series, frames)
+
+    def _summary(self, series: Tensor, frames: Tensor) -> Tensor:
         with torch.autocast(series.device.type, enabled=False):  # hundreds of steps add up rounding errors
             states, _ = self.lstm(series)
         if self.readout == "last":

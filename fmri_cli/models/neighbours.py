@@ -10,12 +10,14 @@ B scans, N regions, E edges in the batch, H heads, d values per region (and head
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from fmri_cli.features import spd
 from fmri_cli.features.graphs import gcn_normalise
+from fmri_cli.models.fused import weighted_sums
 
 SLOPE = 0.2  # of the attention scores' leaky ReLU
 
@@ -49,15 +51,24 @@ class Edges:
     """A batch as one sparse graph, with a loop on every region. Edges are sorted by their targets."""
 
     def __init__(self, graph: Tensor) -> None:
-        regions = graph.shape[-1]
-        linked = graph.bool()
-        linked.diagonal(dim1=-2, dim2=-1).fill_(True)
-        self.targets, columns = linked.flatten(0, 1).nonzero().T.contiguous()
-        self.sources = self.targets // regions * regions + columns
-        self.weights = graph.take(self.targets * regions + columns)  # zero on the loops
-        self.counts = self.targets.bincount()
-        self.offsets = functional.pad(self.counts.cumsum(0), (1, 0))
-        self._bags = {1: (self.sources.int(), self.offsets[:-1].int())}
+        # NumPy finds entries and divides integers several times as fast as torch.
+        regions, entries = graph.shape[-1], graph.detach().float().contiguous().numpy()
+        linked = entries != 0
+        linked.reshape(len(graph), -1)[:, :: regions + 1] = True
+        found = np.flatnonzero(linked)
+        self.weights = torch.from_numpy(entries.take(found))  # zero on the loops that were added
+        found = found.astype(np.int32 if linked.size < 2**31 else np.int64)
+        targets = found // regions
+        sources = found + (targets // regions - targets) * regions
+        offsets = targets.searchsorted(np.arange(len(graph) * regions + 1, dtype=found.dtype))
+        self.targets, self.sources, self.offsets = (
+            torch.from_numpy(array).int() for array in (targets, sources, offsets)
+        )
+        self._bags = {1: (self.sources, self.offsets)}
+
+    def weigh(self, values: Tensor, every: int = 1) -> Tensor:
+        """`graph @ values[::every]` as `(B N, d)`, without a gradient."""
+        return weighted_sums(values, self.sources * every, self.offsets, self.weights)
 
     def convolve(self, values: Tensor) -> Tensor:
         return _FixedSum.apply(values, self, self._gcn_weights, self._gcn_weights)
@@ -72,33 +83,28 @@ class Edges:
     def total(self, weights: Tensor, values: Tensor) -> Tensor:
         """Each region's weighted sum over its edges: `(H, E)` and `(H, B N, d)` to `(H, B N, d)`."""
         if (heads := len(weights)) not in self._bags:
-            head, (sources, starts) = torch.arange(heads, dtype=torch.int32)[:, None], self._bags[1]
-            self._bags[heads] = (
-                (sources + head * len(starts)).flatten(),
-                (starts + head * len(sources)).flatten(),
-            )
-        sources, starts = self._bags[heads]
-        table = values.detach().flatten(0, 1).float().contiguous()
-        sums = functional.embedding_bag(
-            sources, table, starts, mode="sum", per_sample_weights=weights.flatten()
-        )
-        return sums.view(values.shape)
+            head = torch.arange(heads, dtype=torch.int32)[:, None]
+            ends = self.offsets[1:] + head * len(self.sources)
+            sources = self.sources + head * ends.shape[1]
+            self._bags[heads] = sources.flatten(), functional.pad(ends.flatten(), (1, 0))
+        table = values.flatten(0, 1).float().contiguous()
+        return weighted_sums(table, *self._bags[heads], weights.flatten()).view(values.shape)
 
     @cached_property
     def reverse(self) -> Tensor:
         """For each edge, the position of the edge that runs the other way."""
-        return self.sources.int().argsort(stable=True)
+        return self.sources.argsort(stable=True)
 
     @cached_property
     def _gcn_weights(self) -> Tensor:
         looped = self.weights + (self.sources == self.targets)
         scale = self.targets.bincount(looped).rsqrt()
-        return looped * scale.take(self.targets) * scale.take(self.sources)
+        return looped * scale.index_select(0, self.targets) * scale.index_select(0, self.sources)
 
     @cached_property
     def _mean_weights(self) -> tuple[Tensor, Tensor]:
-        share, links = 1 / (self.counts - 1).clamp_min(1), self.sources != self.targets
-        return share.take(self.targets) * links, share.take(self.sources) * links
+        share, links = 1 / (self.offsets.diff() - 1).clamp_min(1), self.sources != self.targets
+        return share.index_select(0, self.targets) * links, share.index_select(0, self.sources) * links
 
 
 Neighbours = Matrices | Edges

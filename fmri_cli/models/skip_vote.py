@@ -13,8 +13,11 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from fmri_cli.core.settings import Rate
+from fmri_cli.models import fused
 from fmri_cli.models.base import Shapes
+from fmri_cli.models.fused.skip_block import skip_block
 from fmri_cli.models.layers import Dropout
+from fmri_cli.models.whole_scan import in_pieces
 
 
 class SkipBlock(nn.Module):
@@ -24,22 +27,15 @@ class SkipBlock(nn.Module):
         super().__init__()
         self.approximation = nn.Conv2d(inputs, filters, 3, padding=1)
         self.detail = nn.Linear(inputs, filters) if detail else None
-        self.pool = nn.MaxPool2d(pool) if pool > 1 else nn.Identity()
+        self.pool = pool
 
     def forward(self, image: Tensor) -> Tensor:
-        # tanh(x) = 2 sigmoid(2x) - 1. On a CPU the sigmoid is three times as fast, and the rest can wait
-        # until after pooling. In bf16 it would be too coarse.
-        by_sigmoid = image.is_cpu and not torch.is_autocast_enabled("cpu")
-        gain, squash = (2, torch.sigmoid_) if by_sigmoid else (1, torch.tanh_)
-        wide, point = self.approximation, self.detail
-        assert wide.bias is not None
-        total = squash(nn.functional.conv2d(image, gain * wide.weight, gain * wide.bias, padding=1))
-        if point:
-            cells = image.permute(0, 2, 3, 1)
-            mixed = squash(nn.functional.linear(cells.flatten(0, 2), gain * point.weight, gain * point.bias))
-            total = total + mixed.view(*cells.shape[:3], -1).permute(0, 3, 1, 2)
-        total = self.pool(total)
-        return torch.add(total.new_full((), -1 - bool(point)), total, alpha=2) if by_sigmoid else total
+        if fused.applies(image):
+            return skip_block(image, self.approximation, self.detail, self.pool)
+        total = self.approximation(image).tanh_()
+        if self.detail:
+            total = total + self.detail(image.permute(0, 2, 3, 1)).tanh().permute(0, 3, 1, 2)
+        return nn.functional.max_pool2d(total, self.pool) if self.pool > 1 else total
 
 
 class SkipVote(nn.Module):
@@ -57,6 +53,7 @@ class SkipVote(nn.Module):
         self.block3 = SkipBlock(2 * filters, 4 * filters, detail, first)
         self.skip_pool = nn.MaxPool2d(first) if skips else None
         self.block4 = SkipBlock((7 if skips else 4) * filters, 8 * filters, detail, last)
+        self.values_per_image = 4 * filters * regions**2  # of the widest tensor
         self.dropout = Dropout(dropout)
         self.head = nn.Linear(8 * filters * (regions // first // last) ** 2, shapes.classes)
         for name, values in self.named_parameters():
@@ -65,9 +62,13 @@ class SkipVote(nn.Module):
 
     def forward(self, connectivity: Tensor) -> Tensor:
         image = connectivity.view(len(connectivity), -1, *connectivity.shape[-2:])
+        pooled = in_pieces(self.blocks, image, self.values_per_image)
+        return self.head(self.dropout(pooled))
+
+    def blocks(self, image: Tensor) -> Tensor:
         first = self.block1(image)
         second = self.block2(first)
         pooled = self.block3(second)
         if self.skip_pool:
             pooled = torch.cat([self.skip_pool(first), self.skip_pool(second), pooled], dim=1)
-        return self.head(self.dropout(self.block4(pooled).flatten(1)))
+        return self.block4(pooled).flatten(1)

@@ -125,7 +125,6 @@ class _Shared:
 def _run_in_processes(
     jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Advance, workers: int, threads: int
 ) -> Iterator[Attempt]:
-    torch.optim.Adam([torch.zeros(1)])  # its first use imports for seconds: once here, not in every worker
     # A fork shares the inputs and the imports at no cost. OpenMP's and CUDA's threads do not survive one.
     can_fork = threads == 1 and not torch.cuda.is_available() and wait_until_safe_to_fork()
     context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")

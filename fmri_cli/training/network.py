@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from fmri_cli.features.scans import Batch, ScanInputs, person_weights
+from fmri_cli.training.adam import Adam
 from fmri_cli.training.backend import Action, Backend
 from fmri_cli.training.job import Job, Pause, Steps
 
@@ -46,13 +47,7 @@ class Network:
         settings, device, examples = job.recipe.train, backend.device, job.epoch_size
         self.model, self._feed, self._backend = model, feed, backend
         self.lr = torch.tensor(settings.lr, device=device)
-        self._optimizer = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[settings.optimizer](
-            model.parameters(),
-            lr=self.lr,
-            weight_decay=settings.weight_decay,
-            fused=True,
-            capturable=device.type == "cuda",
-        )
+        self._optimizer = Adam(model.parameters(), self.lr, settings.weight_decay, settings.optimizer)
         # The second half repeats the scans with no weight. It pads the last batch.
         self._rows, self._labels = (feed.tensor(np.tile(a, 2)) for a in (job.train.rows, job.train.labels))
         size = min(settings.batch_size, examples)
@@ -134,9 +129,7 @@ class Network:
     def _reset(self, initial: Batch) -> None:
         """Back to before the first step, in place: a captured graph holds these tensors' addresses."""
         self.model.load_state_dict(initial)
-        for state in self._optimizer.state.values():
-            for values in state.values():
-                values.zero_()
+        self._optimizer.reset()
 
 
 def predict(model: nn.Module, feed: Feed, rows: np.ndarray, size: int, backend: Backend) -> Steps[Tensor]:
