@@ -1,11 +1,10 @@
 """The ensemble: a training step at its paper's size against the usual loop's, and the default command."""
 
-import torch
 from torch_geometric.loader import DataLoader
 
 from benchmarks import gnn_lstm
 from benchmarks import usual_gnn_ensemble as usual
-from benchmarks.harness import timed
+from benchmarks.steps import our_steps, usual_step
 from fmri_cli.training import loop
 from fmri_cli.training.job import Job
 
@@ -29,7 +28,9 @@ def step(bench, overrides=()):
     inputs = engine.inputs(recipe, cohort)
     usual_ms = _usual_step(Job.of(recipe, cohort, splits[0]), inputs, engine.device, steps=40 if gpu else 9)
     yield "usual PyG loop, fp32", f"{usual_ms:.1f} ms a step"
-    yield from gnn_lstm.our_steps(bench, recipe, cohort, splits, engine, inputs, usual_ms)
+    yield from our_steps(
+        recipe, cohort, splits, engine, inputs, usual_ms, 10 if gpu else 2, gpu or bench.full
+    )
 
 
 def _usual_step(job, inputs, device, steps):
@@ -38,12 +39,9 @@ def _usual_step(job, inputs, device, steps):
     batch = feed.batch(feed.tensor(job.train.rows[: steps * size]))
     columns = [batch["connectivity"].cpu(), batch["graph"].cpu(), job.train.labels[: steps * size].tolist()]
     samples = [usual.to_sample(*scan) for scan in zip(*columns, strict=True)]
-    model = usual.UsualEnsemble(batch["graph"].shape[-1], job.classes, **recipe.arguments).to(device)
+    model = usual.UsualEnsemble(batch["graph"].shape[-1], job.classes, **recipe.arguments)
     model.load_state_dict(model.rename(loop.build_model(job, feed)[0].state_dict()))  # the same start
-    optimizer = torch.optim.Adam(model.parameters(), recipe.train.lr, weight_decay=recipe.train.weight_decay)
-    usual.train_epoch(model, DataLoader(samples[: 3 * size], size), optimizer, device)
-    loader = DataLoader(samples, size, shuffle=True)
-    return 1000 * timed(lambda: usual.train_epoch(model, loader, optimizer, device))[0] / len(loader)
+    return usual_step(model, DataLoader(samples, size, shuffle=True), usual.loss_of, recipe, device)
 
 
 def command(bench):

@@ -1,15 +1,12 @@
 """GNN-LSTM on the default ABIDE I cohort: a training step against the usual loop's, and whole commands."""
 
-import math
-from dataclasses import replace
-
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 from torch_geometric.loader import DataLoader
 
 from benchmarks import usual_gnn_lstm as usual
 from benchmarks.harness import DEFAULT_COHORT, timed
-from fmri_cli.core.parallel import cores
+from benchmarks.steps import our_steps, usual_step
 from fmri_cli.features.inputs import compute_inputs
 from fmri_cli.training import loop
 from fmri_cli.training.job import Job
@@ -26,39 +23,13 @@ def step(bench, overrides=()):
     if not gpu:
         least = _products_alone(recipe, cohort, splits[0], inputs)
         yield "limit: the model's matrix products alone", f"{least:.1f} ms a step: {usual_ms / least:.1f}x"
-    yield from our_steps(bench, recipe, cohort, splits, engine, inputs, usual_ms)
-
-
-def our_steps(bench, recipe, cohort, splits, engine, inputs, usual_ms):
-    """A line for each way that the engine can run a step, beside the usual loop's time."""
-    gpu = engine.device.type == "cuda"
-    side_by_side = splits if gpu else splits[: cores()]
-    for compiled in (False, True) if gpu or bench.full else (False,):
-        ms, start_up = our_step(
-            recipe, cohort, side_by_side, engine, inputs, compiled, epochs=10 if gpu else 2
-        )
-        how = f"{engine.precision(recipe)}, {len(side_by_side)} folds at once" + ", compiled" * compiled
-        yield (
-            f"fmri-run, {how}",
-            f"{ms:.2f} ms a step and fold: {usual_ms / ms:.1f}x; start-up {start_up:.1f} s",
-        )
-
-
-def our_step(recipe, cohort, splits, engine, inputs, compiled, epochs):
-    """Milliseconds a step, from the time that further epochs add; and the seconds that a first run adds."""
-
-    def seconds(count):
-        train = recipe.train.model_copy(update={"epochs": count, "compile": compiled})
-        jobs = [Job.of(replace(recipe, train=train), cohort, split) for split in splits]
-        return timed(lambda: list(engine.run(jobs, inputs, len(jobs), lambda _: None)))[0]
-
-    first, short, long = seconds(1), seconds(1), seconds(1 + epochs)
-    steps = sum(math.ceil(len(cohort.rows(s.train + s.validation)) / recipe.train.batch_size) for s in splits)
-    return 1000 * (long - short) / (epochs * steps), max(first - short, 0)
+    yield from our_steps(
+        recipe, cohort, splits, engine, inputs, usual_ms, 10 if gpu else 2, gpu or bench.full
+    )
 
 
 def _products_alone(recipe, cohort, split, inputs):
-    """Milliseconds for a step's multiplications (the LSTM's left out), at the fp32 rate of large products."""
+    """Milliseconds for a step's dense products (the LSTM's left out), at the fp32 rate of large ones."""
     job = Job.of(recipe, cohort, split)
     feed, _ = loop.fit_transforms(job, inputs)
     model, _ = loop.build_model(job, feed)
@@ -79,12 +50,10 @@ def _usual_step(recipe, cohort, split, engine, steps):
     batch = feed.inputs.batch(names, feed.tensor(job.train.rows[: steps * size]))
     columns = [*(batch[name].cpu() for name in names), job.train.labels[: steps * size].tolist()]
     samples = [usual.to_sample(*scan) for scan in zip(*columns, strict=True)]
-    model = usual.UsualGnnLstm(batch["series"].shape[-1], job.classes, **recipe.arguments).to(engine.device)
+    model = usual.UsualGnnLstm(batch["series"].shape[-1], job.classes, **recipe.arguments)
     model.load_state_dict(model.rename(loop.build_model(job, feed)[0].state_dict()))  # the same start
-    optimizer = torch.optim.AdamW(model.parameters(), recipe.train.lr, weight_decay=recipe.train.weight_decay)
-    usual.train_epoch(model, DataLoader(samples[: 3 * size], size), optimizer, engine.device)
     loader = DataLoader(samples, size, shuffle=True)
-    return 1000 * timed(lambda: usual.train_epoch(model, loader, optimizer, engine.device))[0] / len(loader)
+    return usual_step(model, loader, usual.loss_of, recipe, engine.device)
 
 
 def command(bench, model="gnn_lstm"):

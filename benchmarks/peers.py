@@ -11,8 +11,7 @@ import json
 import logging
 import subprocess
 import sys
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -44,10 +43,12 @@ def race(model, bench, size=None):
         ON_A_GPU if bench.device == "cuda" else (FULL if bench.full else QUICK)[model]
     )
     peer_name, keys = MODELS[model]
-    install = ["pip", "install", "--no-deps", "--target", str(bench.folder / "ml4fmri-1.1.0"), PEER]
-    if not (cvbench := _import_peer(*install)):
-        yield "skipped", f"first run: {' '.join(install)}"
+    if not (installed := install(bench)):
+        yield "skipped", f"pip could not install {PEER}"
         return
+    sys.path.append(str(installed))
+    cvbench = importlib.import_module("ml4fmri").cvbench
+    torch.optim.Adam([torch.zeros(1)])  # its first use imports for seconds, which the peer alone would pay
     folder = bench.scratch / f"peer-{model}"
     scans = _write_scans(bench, folder, people)
 
@@ -73,16 +74,14 @@ def race(model, bench, size=None):
     yield "fmri-run, the same, cold cache", f"{seconds:.1f} s: {peer_seconds / seconds:.1f}x; AUC {auc:.3f}"
 
 
-@cache
-def _import_peer(*install):
-    """The peer's `cvbench`, or None if it cannot be installed."""
-    sys.path.append(install[-2])
-    if not Path(install[-2], "ml4fmri").is_dir():
-        if subprocess.run([sys.executable, "-m", *install], capture_output=True).returncode:
+def install(bench):
+    """The folder that holds the peer, or None if it cannot be installed."""
+    folder = (bench.folder / PEER.replace("==", "-")).absolute()
+    if not (folder / "ml4fmri").is_dir():
+        pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", str(folder), PEER]
+        if subprocess.run(pip, capture_output=True).returncode:
             return None
-        importlib.invalidate_caches()
-    torch.optim.Adam([torch.zeros(1)])  # its first use imports for seconds, which the peer alone would pay
-    return importlib.import_module("ml4fmri").cvbench
+    return folder
 
 
 def _write_scans(bench, folder, people):

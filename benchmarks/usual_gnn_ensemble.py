@@ -80,14 +80,6 @@ class UsualEnsemble(nn.Module):
         return self.output(self.hidden(torch.cat(embeddings, dim=1)).relu())
 
 
-def train_epoch(model, loader, optimizer, device):
-    model.train()
-    total = 0.0
-    for batch in loader:
-        batch = batch.to(device)
-        optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(model(batch), batch.y)
-        loss.backward()
-        optimizer.step()
-        total += loss.item()
-    return total / len(loader)
+def loss_of(model, batch, device):
+    batch = batch.to(device)
+    return nn.functional.cross_entropy(model(batch), batch.y)

@@ -111,16 +111,7 @@ class UsualGnnLstm(nn.Module):
         return self.head(self.dropout(torch.cat([summary, last], dim=1))), pool_loss
 
 
-def train_epoch(model, loader, optimizer, device):
-    model.train()
-    total = 0.0
-    for windows, series, frames, labels in loader:
-        optimizer.zero_grad()
-        logits, pool_loss = model(
-            [graph.to(device) for graph in windows], series.to(device), frames.to(device)
-        )
-        loss = nn.functional.cross_entropy(logits, labels.to(device)) + pool_loss.mean()
-        loss.backward()
-        optimizer.step()
-        total += loss.item()
-    return total / len(loader)
+def loss_of(model, batch, device):
+    windows, series, frames, labels = batch
+    logits, pool_loss = model([graph.to(device) for graph in windows], series.to(device), frames.to(device))
+    return nn.functional.cross_entropy(logits, labels.to(device)) + pool_loss.mean()

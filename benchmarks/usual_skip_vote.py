@@ -36,12 +36,6 @@ class UsualSkipVote(nn.Module):
         self.load_state_dict({k: ours.state_dict()[k].reshape(v.shape) for k, v in self.state_dict().items()})
 
 
-def train_epoch(model, loader, optimizer, device):
-    total = 0.0
-    for images, labels in loader:
-        optimizer.zero_grad()
-        loss = cross_entropy(model(images.to(device)), labels.to(device))
-        loss.backward()
-        optimizer.step()
-        total += loss.item()
-    return total
+def loss_of(model, batch, device):
+    images, labels = batch
+    return cross_entropy(model(images.to(device)), labels.to(device))

@@ -91,13 +91,6 @@ class UsualGraphHead(nn.Module):
         return self.head(x.view(graphs.num_graphs, -1))
 
 
-def train_epoch(model, loader, optimizer, device, augment=lambda inputs: inputs):
-    model.train()
-    total = 0.0
-    for inputs, labels in loader:
-        optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(model(augment(inputs.to(device))), labels.to(device))
-        loss.backward()
-        optimizer.step()
-        total += loss.item()
-    return total / len(loader)
+def loss_of(model, batch, device, augment=None):
+    inputs, labels = (part.to(device) for part in batch)
+    return nn.functional.cross_entropy(model(augment(inputs) if augment else inputs), labels)

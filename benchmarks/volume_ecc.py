@@ -1,19 +1,16 @@
 """The volume model: a step of each stage against the usual loop's, and its score on painted scans."""
 
-import math
-from dataclasses import replace
 from functools import partial
 
 import nibabel
 import numpy as np
-import torch
 from torch_geometric.loader import DataLoader
 
 from benchmarks import usual_volume_ecc as usual
-from benchmarks.harness import DEFAULT_COHORT, timed
+from benchmarks.harness import DEFAULT_COHORT
+from benchmarks.steps import our_steps, usual_step
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.files import write_csv
-from fmri_cli.core.parallel import cores
 from fmri_cli.data.atlases import standard_atlas
 from fmri_cli.training import loop
 from fmri_cli.training.job import Job
@@ -47,47 +44,23 @@ def step(bench, overrides=()):
         inputs = engine.inputs(recipe, cohort)
         usual_ms = _usual_step(stage, Job.of(recipe, units, splits[0]), inputs, passes=8 if gpu else 1)
         yield f"{stage} stage, usual loop, fp32", f"{usual_ms:.1f} ms a step"
-        side_by_side = splits if gpu else splits[: cores()]
-        ms = _our_step(recipe, units, side_by_side, engine, inputs, epochs)
-        yield (
-            f"{stage} stage, fmri-run, {engine.precision(recipe)}, {len(side_by_side)} folds at once",
-            f"{ms:.2f} ms a step and fold: {usual_ms / ms:.1f}x",
-        )
-
-
-def _our_step(recipe, units, splits, engine, inputs, epochs):
-    """Milliseconds a step of the last stage, from the time that further epochs add."""
-
-    def jobs(count):
-        train = recipe.train.model_copy(update={"epochs": count})
-        return [Job.of(replace(recipe, train=train), units, split) for split in splits]
-
-    def seconds(count):
-        return timed(lambda: list(engine.run(jobs(count), inputs, len(splits), lambda _: None)))[0]
-
-    _, short, long = seconds(1), seconds(1), seconds(1 + epochs)
-    steps = sum(math.ceil(job.epoch_size / recipe.train.batch_size) for job in jobs(1))
-    return 1000 * (long - short) / (epochs * steps)
+        title = f"{stage} stage, fmri-run"
+        yield from our_steps(recipe, units, splits, engine, inputs, usual_ms, epochs, False, title)
 
 
 def _usual_step(stage, job, inputs, passes):
     recipe, device = job.recipe, inputs.device
     feed, _ = loop.fit_transforms(job, inputs)
     ours, _ = loop.build_model(job, feed)
-    batch, augment = feed.batch(feed.tensor(job.train.rows)), [ours.augment]
+    batch, augment = feed.batch(feed.tensor(job.train.rows)), ours.augment
     if stage == "encoder":
         model, examples = usual.UsualEncoder(ours, recipe.arguments["channels"]), batch["volumes"].cpu()
     else:
         signals = ours.eval().describe(**batch)["signals"].cpu()
-        model, examples, augment, passes = usual.UsualGraphHead(ours), map(usual.to_graph, signals), [], 8
+        model, examples, augment, passes = usual.UsualGraphHead(ours), map(usual.to_graph, signals), None, 8
     samples, size = list(zip(examples, job.train.labels.tolist(), strict=True)), recipe.train.batch_size
-    model.to(device)
-    optimizer = torch.optim.Adam(model.parameters(), recipe.train.lr, weight_decay=recipe.train.weight_decay)
-    usual.train_epoch(model, DataLoader(samples[:size], size), optimizer, device, *augment)
     loader = DataLoader(samples * passes, size, shuffle=True)
-    return (
-        1000 * timed(lambda: usual.train_epoch(model, loader, optimizer, device, *augment))[0] / len(loader)
-    )
+    return usual_step(model, loader, partial(usual.loss_of, augment=augment), recipe, device, warm_up=1)
 
 
 def paint(cohort, root, folder):

@@ -8,7 +8,7 @@ from torch.nn import functional
 from fmri_cli.actions.experiment import Experiment
 from fmri_cli.config import compose
 from fmri_cli.core.errors import UserError
-from fmri_cli.models import bnt, brainnetcnn, whole_scan
+from fmri_cli.models import bnt, brainnetcnn, pieces
 from fmri_cli.models.base import Shapes
 
 SIZES = {"mean_mlp": [], "bnt": ["model.feed_forward=1024"], "brainnetcnn": ["model.channels=[32,64]"]}
@@ -72,7 +72,9 @@ def test_mean_mlp_is_the_mean_of_its_real_frames_logits():
 
     def plain():
         scans = zip(series, frames, strict=True)
-        return torch.stack([model.classify(model.encode(scan[:length])).mean(0) for scan, length in scans])
+        return torch.stack(
+            [model.classify(model.encode(scan[:length]).relu()).mean(0) for scan, length in scans]
+        )
 
     assert_same(model, model(series, frames), plain())
     assert_same(model, model.classify(model._masked_sums(series, frames) / frames[:, None]), plain())
@@ -90,7 +92,7 @@ def test_a_bnt_layer_is_torchs_transformer_layer(training):
 
 
 def test_bnt_reads_out_through_orthonormal_centres(monkeypatch):
-    monkeypatch.setattr(whole_scan, "_VALUES_IN_CACHE", 5000)  # two scans a piece
+    monkeypatch.setattr(pieces, "_VALUES_IN_CACHE", 5000)  # two scans a piece
     model = build("bnt", 7, "model.clusters=5").eval()
     torch.testing.assert_close(model.centres @ model.centres.T, torch.eye(5))
     matrices = torch.randn(5, 7, 7)

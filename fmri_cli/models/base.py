@@ -6,7 +6,8 @@ annotations are checked before any work. `forward` takes the inputs by name and 
 `(batch, classes)`, or a pair of logits and an extra loss `(batch,)`.
 
 A network may also have `stages()`, a list of `Stage`; `repeated`, the classes of the blocks worth compiling;
-and `eager = True`, if its steps cannot be replayed from a CUDA graph.
+and `eager = True`, if its steps cannot be replayed from a CUDA graph. Any model may have a static method
+`unused(keys)`, which names the keys that make no difference given the others.
 """
 
 from abc import ABC, abstractmethod

@@ -16,7 +16,8 @@ from fmri_cli.models.base import Shapes
 from fmri_cli.models.fused.attention import attention
 from fmri_cli.models.fused.relu_dropout import relu_dropout_
 from fmri_cli.models.layers import Dropout
-from fmri_cli.models.whole_scan import count_regions, in_pieces
+from fmri_cli.models.pieces import in_pieces
+from fmri_cli.models.whole_scan import count_regions
 
 _CLUSTER_WIDTH, _HEAD = 8, (256, 32)
 
@@ -86,7 +87,7 @@ class Bnt(nn.Module):
         self.classify = _mlp(clusters * _CLUSTER_WIDTH, *_HEAD, shapes.classes)
 
     def forward(self, connectivity: Tensor) -> Tensor:
-        tokens = in_pieces(self.encode, connectivity, self.values_per_scan)
+        tokens = in_pieces(self.encode, connectivity, values_per_row=self.values_per_scan)
         nodes = self.bottleneck(tokens.flatten(1)).view_as(connectivity)
         # The orthonormal clustering readout. Nodes are narrowed before they are summed, which is cheaper.
         both = functional.linear(nodes, torch.cat([self.centres, self.reduce.weight]))

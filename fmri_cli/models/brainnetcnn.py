@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from fmri_cli.core.settings import Rate
 from fmri_cli.models.base import Shapes
 from fmri_cli.models.layers import Dropout
-from fmri_cli.models.whole_scan import count_regions, in_pieces
+from fmri_cli.models.pieces import in_pieces
+from fmri_cli.models.whole_scan import count_regions
 
 SLOPE = 0.33
 _HEAD = (128, 30)
@@ -72,7 +73,7 @@ class BrainNetCnn(nn.Module):
         self.classify.append(nn.Linear(_HEAD[-1], shapes.classes))
 
     def forward(self, connectivity: Tensor) -> Tensor:
-        nodes = in_pieces(self.filter_edges, connectivity, self.values_per_scan)
+        nodes = in_pieces(self.filter_edges, connectivity, values_per_row=self.values_per_scan)
         return self.classify(nn.functional.leaky_relu(nodes, SLOPE))
 
     def filter_edges(self, connectivity: Tensor) -> Tensor:

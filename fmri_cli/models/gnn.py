@@ -18,6 +18,7 @@ from fmri_cli.core.settings import Rate
 from fmri_cli.models.base import Shapes
 from fmri_cli.models.layers import Dropout, zero_head
 from fmri_cli.models.neighbours import Neighbours, neighbours_in
+from fmri_cli.models.whole_scan import count_regions
 
 Readout = Literal["region", "mean", "mean_max"]
 
@@ -89,9 +90,7 @@ class GraphNetwork(nn.Module):
         readout_dropout: float = 0,
     ) -> None:
         super().__init__()
-        *windows, regions, _ = shapes.inputs["connectivity"]
-        if windows:
-            raise UserError("This model reads one graph per scan. Set features.windows=null.")
+        regions = count_regions(shapes)
         self.readout = readout
         self.layers = nn.ModuleList(layer(hidden if depth else regions, hidden) for depth in range(layers))
         self.layer_dropout, self.readout_dropout = Dropout(layer_dropout), Dropout(readout_dropout)

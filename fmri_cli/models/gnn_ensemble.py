@@ -5,7 +5,8 @@ disorder using whole-brain functional connectivity. Frontiers in Psychiatry 14:1
 doi:10.3389/fpsyt.2023.1125339.
 """
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import torch
 from pydantic import PositiveInt
@@ -65,11 +66,14 @@ class GnnEnsemble(nn.Module):
             if combine == "average"
             else DenseHead(3 * features, head_hidden, shapes.classes)
         )
-        if (
-            not self.staged and combine == "logits"
-        ):  # two layers of zeros in a row would hardly start to learn
+        # Two layers of zeros in a row would hardly start to learn.
+        if not self.staged and combine == "logits":
             for branch in self.branches.values():
                 branch.head.reset_parameters()
+
+    @staticmethod
+    def unused(keys: Mapping[str, Any]) -> list[str]:
+        return ["head_hidden"] * (keys["combine"] == "average")
 
     def stages(self) -> list[Stage]:
         if not self.staged:

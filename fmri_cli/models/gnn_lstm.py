@@ -6,7 +6,8 @@ Connectivity Using GNN-LSTM. Sensors 25(1):156. doi:10.3390/s25010156.
 B scans, W windows, N regions, T frames, d hidden units.
 """
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
@@ -89,6 +90,10 @@ class GnnLstm(nn.Module):
         self.head = zero_head(
             (self.pool.size if readout == "region" else 2) * hidden + hidden, shapes.classes
         )
+
+    @staticmethod
+    def unused(keys: Mapping[str, Any]) -> list[str]:
+        return ["keep", "region_prior"] * (keys["pool"] == "none")
 
     def forward(
         self, connectivity: Tensor, gcn_graph: Tensor, series: Tensor, frames: Tensor

@@ -11,7 +11,8 @@ from torch import Tensor
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.mistakes import explained
 from fmri_cli.features.scans import TrainingScans
-from fmri_cli.models.base import Estimator, History, Shapes
+from fmri_cli.models.base import Estimator, Shapes
+from fmri_cli.models.history import History
 
 _HARMLESS = {"numpy.dtype", "builtins.slice", "collections.defaultdict", "collections.OrderedDict"}
 

@@ -17,7 +17,7 @@ from fmri_cli.models import fused
 from fmri_cli.models.base import Shapes
 from fmri_cli.models.fused.skip_block import skip_block
 from fmri_cli.models.layers import Dropout
-from fmri_cli.models.whole_scan import in_pieces
+from fmri_cli.models.pieces import in_pieces
 
 
 class SkipBlock(nn.Module):
@@ -62,7 +62,7 @@ class SkipVote(nn.Module):
 
     def forward(self, connectivity: Tensor) -> Tensor:
         image = connectivity.view(len(connectivity), -1, *connectivity.shape[-2:])
-        pooled = in_pieces(self.blocks, image, self.values_per_image)
+        pooled = in_pieces(self.blocks, image, values_per_row=self.values_per_image)
         return self.head(self.dropout(pooled))
 
     def blocks(self, image: Tensor) -> Tensor:

@@ -8,8 +8,8 @@ B rows, K clips a row, T frames a clip, N regions.
 """
 
 import math
-from collections.abc import Callable
-from typing import Annotated, Literal
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field, NonNegativeInt, PositiveInt
@@ -78,6 +78,11 @@ class VolumeEcc(nn.Module):
             self.graph = graphs.GraphHead(
                 _LAYERS[graph], nodes, regions, clip, graph_widths, dense, dropout, shapes.classes
             )
+
+    @staticmethod
+    def unused(keys: Mapping[str, Any]) -> list[str]:
+        of_the_graph = ["graph_widths", "dense", "pretrain_epochs", "fine_tune"]
+        return ["regions", "width"] * (keys["mode"] == "atlas") + of_the_graph * (keys["graph"] == "none")
 
     def stages(self) -> list[Stage]:
         if self.graph is None:

@@ -13,6 +13,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
 from fmri_cli.core.settings import Rate, Settings
+from fmri_cli.models.pieces import in_pieces
 
 _COARSE = 8  # voxels a side, roughly, of the frames that the latent shortcut mixes
 _VOXELS_AT_ONCE = 150_000  # on a CPU, so that each layer's maps stay in the core's cache
@@ -146,7 +147,7 @@ class LatentEncoder(Encoder):
             self.mix = nn.Linear((size // self.step) ** 3, regions, bias=False)
 
     def sequences(self, clips: Tensor, maps: Tensor) -> Tensor:
-        features = in_pieces(lambda frames: self.resnet(frames).flatten(1), clips.flatten(0, 2).unsqueeze(1))
+        features = _in_pieces(lambda frames: self.resnet(frames).flatten(1), clips.flatten(0, 2).unsqueeze(1))
         return self.vector(features).unflatten(0, clips.shape[:3])
 
     def means(self, clips: Tensor, maps: Tensor) -> Tensor:
@@ -166,16 +167,12 @@ class AtlasEncoder(Encoder):
             features = self.stem(clips.flatten(0, 2).unsqueeze(1))
             return features.reshape(len(clips), -1, clips.shape[-1] ** 3) @ maps.flatten(2).mT
 
-        return in_pieces(pooled, clips, maps).view(*clips.shape[:3], -1, maps.shape[1]).movedim(-1, 2)
+        return _in_pieces(pooled, clips, maps).view(*clips.shape[:3], -1, maps.shape[1]).movedim(-1, 2)
 
     def means(self, clips: Tensor, maps: Tensor) -> Tensor:
         with torch.autocast(clips.device.type, enabled=False):
             return (clips.flatten(3).flatten(1, 2) @ maps.flatten(2).mT).unflatten(1, clips.shape[1:3])
 
 
-def in_pieces(function: Callable[..., Tensor], *batches: Tensor) -> Tensor:
-    """`function(*batches)`, which treats every row by itself. A CPU is faster a few rows at a time."""
-    if not batches[0].is_cpu:
-        return function(*batches)
-    rows = max(1, _VOXELS_AT_ONCE // batches[0][0].numel())
-    return torch.cat([function(*piece) for piece in zip(*(b.split(rows) for b in batches), strict=True)])
+def _in_pieces(function: Callable[..., Tensor], *batches: Tensor) -> Tensor:
+    return in_pieces(function, *batches, values_per_row=batches[0][0].numel(), at_once=_VOXELS_AT_ONCE)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from fmri_cli.features.connectivity import upper_triangle
 from fmri_cli.features.graphs import gcn_normalise
 from fmri_cli.features.spd import identity_like
-from fmri_cli.models.layers import Dropout, GraphConv
+from fmri_cli.models.layers import Dropout, GraphConv, zero_head
 
 Measure = Literal["correlation", "partial", "covariance"]
 Nodes = Literal["signals", "connectivity"]
@@ -164,8 +164,7 @@ class LinearHead(nn.Module):
 
 
 def _zeroed(inputs: int, outputs: int) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
-    nn.init.zeros_(layer.weight)  # a few hundred people could not train random weights away
+    layer = zero_head(inputs, outputs)
     nn.init.zeros_(layer.bias)
     return layer
 

@@ -11,7 +11,8 @@ from fmri_cli.core.errors import UserError
 from fmri_cli.evaluation import scores
 from fmri_cli.features import fitted
 from fmri_cli.features.scans import Batch, ScanInputs, TrainingScans, person_weights, store_rows
-from fmri_cli.models.base import Estimator, History, Shapes, Stage
+from fmri_cli.models.base import Estimator, Shapes, Stage
+from fmri_cli.models.history import History
 from fmri_cli.training import trial
 from fmri_cli.training.backend import Backend
 from fmri_cli.training.job import Fit, Job, Labelled, Pause, Steps
