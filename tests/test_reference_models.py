@@ -77,7 +77,8 @@ def test_mean_mlp_is_the_mean_of_its_real_frames_logits():
         )
 
     assert_same(model, model(series, frames), plain())
-    assert_same(model, model.classify(model._masked_sums(series, frames) / frames[:, None]), plain())
+    model, series = model.double(), series.double()  # which takes the masked form, as a GPU does
+    assert_same(model, model(series, frames), plain())
 
 
 @pytest.mark.parametrize("training", [False, True])
