@@ -26,24 +26,14 @@ def tune(bench):
     yield "AUC", f"ours {ours.score('auc')}, scikit-learn's {auc}"
 
 
-def refitted(bench):
-    """scikit-learn keeps the true labels' folds. Ours are stratified anew, and each run writes its tables."""
-    count, runs = 99 if bench.full else 19, bench.scratch / "refitted"
-    shuffled = ["data.shuffle_labels=true", f"data.shuffle_seed=range({count})"]
-    commands = [
-        bench.command(LINEAR, runs / "true", "refitted-cache"),
-        bench.command(
-            ["-m", *LINEAR, *shuffled, f"hydra.sweep.dir={runs / 'record'}"], runs, "refitted-cache"
-        ),
-        bench.command(["action=compare", f"runs={runs}"], bench.scratch / "refitted-out", "refitted-cache"),
-    ]
-    seconds, p = _usual("refitted", _for_the_script(bench), count)
-    ours = pd.read_csv(commands[-1].out / "comparison.csv")["p_refitted"].iloc[0]
-    yield (
-        f"{count} shuffles, against permutation_test_score",
-        _ratio(sum(c.seconds for c in commands), seconds),
-    )
-    yield "p", f"ours {ours:.3f}, scikit-learn's {p}"
+def permute(bench):
+    count = 999 if bench.full else 99
+    overrides = ["action=permute", *LINEAR, f"permutations={count}"]
+    ours = bench.command(overrides, bench.scratch / "permuted", "permute-cache")
+    seconds, p = _usual("permute", _for_the_script(bench), count)
+    yield f"{count} times, against permutation_test_score", _ratio(ours.seconds, seconds)
+    found = pd.read_csv(ours.out / "chance.csv", index_col="metric")["p"]
+    yield "p", f"ours {found['auc']:.3f}, scikit-learn's {p}"
 
 
 def compare(bench):
@@ -122,4 +112,4 @@ def _ratio(ours, theirs):
     return f"{ours:.1f} s against {theirs:.1f} s: {theirs / ours:.1f}x"
 
 
-BENCHMARKS = {f"analyses.{f.__name__}": f for f in (tune, refitted, compare, explain, audit, papers)}
+BENCHMARKS = {f"analyses.{f.__name__}": f for f in (tune, permute, compare, explain, audit, papers)}

@@ -37,7 +37,7 @@ def tune(folder, *costs):
     print(f"{found['test_score'].mean():.3f}")
 
 
-def refitted(folder, permutations):
+def permute(folder, permutations):
     """Like `model=linear`, this ridge chooses among 17 penalties by leaving one person out."""
     from sklearn.linear_model import RidgeClassifierCV
     from sklearn.model_selection import permutation_test_score

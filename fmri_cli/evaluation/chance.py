@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fmri_cli.evaluation.metrics import Tested
+from fmri_cli.evaluation.shuffling import within_sites
 
 _CELLS_AT_ONCE = 2_000_000
 # In cross-validation, each of two people helps to predict the other, so their agreement counts twice.
@@ -27,9 +28,7 @@ def permutation_test(tested: Sequence[Sequence[Tested]], metric: str, permutatio
     random, nulls = np.random.default_rng(0), []
     step = max(1, _CELLS_AT_ONCE // (len(rows) * classes))
     for start in range(0, permutations, step):
-        drawn = np.tile(labels, (min(step, permutations - start), 1))
-        for site in range(sites.max() + 1):
-            drawn[:, sites == site] = random.permuted(drawn[:, sites == site], axis=1)
+        drawn = within_sites(labels, sites, min(step, permutations - start), random)
         weights = np.hstack([drawn[:, rows] == label for label in range(classes)]).astype(float, order="F")
         nulls.append(
             [np.mean([one.measure(weights, [metric]) for one in seeds], 0)[:, 0] for seeds in every_label]

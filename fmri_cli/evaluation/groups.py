@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fmri_cli.evaluation.scores import ratio
+from fmri_cli.evaluation.shuffling import within_sites
 
 PERMUTATIONS = 999
 _COMPONENTS = 64
@@ -39,9 +40,7 @@ def compare_groups(
     Labels are permuted within sites. Each difference is standardised, and compared with the largest one
     of each permutation, which holds the chance of any false finding at the level (Westfall and Young 1993).
     """
-    random, draws = np.random.default_rng(0), np.tile(labels, (PERMUTATIONS + 1, 1))
-    for rows in pd.Series(sites).groupby(sites).indices.values():
-        draws[1:, rows] = random.permuted(draws[1:, rows], axis=1)
+    draws = np.vstack([labels, within_sites(labels, sites, PERMUTATIONS, np.random.default_rng(0))])
     members = (draws == np.unique(labels)[:, None, None]).astype(np.float32)
     groups = statistic((members / members.sum(-1, keepdims=True)) @ values.astype(np.float32))
     differences = np.nan_to_num(groups[1:] - groups[0])  # (classes - 1, draws, items)
