@@ -44,8 +44,8 @@ def _look_ahead(config: DictConfig) -> None:
     with suppress(Exception):
         if config.action == "evaluate":
             order_stock([*config.baselines, config.model.name])
-            if config.figures:
-                delegate("fmri_cli.reporting.figures:warm_up")
+        if config.action in ("compare", "explain") or config.figures:
+            delegate("fmri_cli.reporting.figures:warm_up")
 
 
 class Sweeping(Callback):

@@ -34,6 +34,8 @@ def assistant() -> Iterator[None]:
     _line, far_end = context.Pipe()
 
     def serve() -> None:
+        global _line
+        _line = None
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
         exit_with_parent()
         _answer(far_end)

@@ -1,9 +1,11 @@
 """Spreading tensor work over the machine."""
 
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
+import numpy as np
 import torch
 
 from fmri_cli.core.parallel import cores, thread_map
@@ -51,6 +53,13 @@ def spread(
 def piece_size(values_per_item: int, device: torch.device) -> int:
     """How many items make a piece: small enough for a core's cache, or large enough to fill a GPU."""
     return max(1, (2**19 if device.type == "cpu" else 2**25) // values_per_item)
+
+
+def large_empty(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """Unlike torch, numpy asks the system for huge pages, which are five times as quick to fill."""
+    if device.type != "cpu" or not math.prod(shape):
+        return torch.empty(shape, dtype=dtype, device=device)
+    return torch.from_numpy(np.empty(math.prod(shape) * dtype.itemsize, np.uint8)).view(dtype).view(shape)
 
 
 def home_for(size: int, device: torch.device) -> torch.device:

@@ -92,6 +92,7 @@ class Kind:
     per_scan: Callable[[Tensor], Tensor]
     correlation: bool = False  # values lie in [-1, 1], so Fisher's z applies
     raw_scale: bool = False  # computed from the series as read, not from z-scores
+    costly: bool = False  # slower to compute than to read from the cache
     fitted: bool = False  # `per_scan` only gives the matrices that each fold then maps to its tangent space
 
 
@@ -99,7 +100,7 @@ KINDS = {
     "pearson": Kind(pearson, correlation=True),
     "ledoit_wolf": Kind(ledoit_wolf, correlation=True),
     "covariance": Kind(shrunk_covariance, raw_scale=True),
-    "partial": Kind(partial, correlation=True),
+    "partial": Kind(partial, correlation=True, costly=True),
     "tangent": Kind(ledoit_wolf, fitted=True),
-    "log": Kind(log),
+    "log": Kind(log, costly=True),
 }

@@ -42,6 +42,7 @@ GRAPHS = ("graph", "gcn_graph")
 MATRICES = ("connectivity", "edges", *GRAPHS)
 INPUTS = (*MATRICES, "series", "frames", "demographics", *views.NAMES, *volumes.NAMES)
 _NOT_PER_SCAN = dict.fromkeys(["standardise", "segments"])
+_CACHED_FROM = 64  # regions
 _CODE_VERSION = code_version("features/*.py")
 
 
@@ -193,14 +194,16 @@ def _matrix_inputs(
         arrays = cache.get(key, lambda: {name: values.numpy() for name, values in compute(rows).items()})
         return {name: torch.from_numpy(array) for name, array in arrays.items()}
 
-    if device.type == "cpu":
+    regions = series[0].shape[1]
+    if device.type == "cpu" and regions >= _CACHED_FROM and (features[0].kind.costly or features[0].windows):
         # Scan by scan, so that a result is the same to the last bit whichever others were in the cache.
         pieces, function = [[row] for row in range(len(series))], cached
     else:
-        # A GPU computes these sooner than a disk reads them.
+        # These are computed sooner than they would be read from the cache.
         windows = len(features[0].windows.place(len(series[0]))[0]) if features[0].windows else 1
         shapes = [(len(scan), own) for scan, own in zip(series, features, strict=True)]
-        pieces, function = _alike(shapes, windows * series[0].shape[1] ** 2, device), compute
+        size = regions * max(windows * regions, 2 * len(series[0]))
+        pieces, function = _alike(shapes, size, device), compute
     tensors: Batch = {}
     with progress.task(f"Connectivity ({features[0].connectivity})", len(series)) as advance:
         for rows, result in zip(pieces, spread(function, pieces, device), strict=True):

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 import torch
 from torch import Tensor
 
-from fmri_cli.features.batching import home_for, piece_size, spread
+from fmri_cli.features.batching import home_for, large_empty, piece_size, spread
 
 Batch = dict[str, Tensor]
 R = TypeVar("R")
@@ -38,7 +38,7 @@ def store_rows(tensors: Batch, name: str, rows: Tensor | list[int], values: Tens
     """Put `values` at these rows of `tensors[name]`, which is made on first use, wherever there is room."""
     if name not in tensors:
         home = home_for(total * values[0].nbytes, values.device)
-        tensors[name] = values.new_empty(total, *values.shape[1:], device=home)
+        tensors[name] = large_empty((total, *values.shape[1:]), values.dtype, home)
     whole = tensors[name]
     whole[torch.as_tensor(rows, device=whole.device)] = values.to(whole.device)
 
@@ -126,7 +126,7 @@ def _gram(values: Tensor, device: torch.device) -> Tensor:
         first, second = (values[block].to(device).float() for block in pair)
         return first @ second.T
 
-    gram = torch.empty(len(values), len(values), device=device)
+    gram = large_empty((len(values), len(values)), torch.float32, device)
     blocks = [slice(start, start + _GRAM_BLOCK) for start in range(0, len(values), _GRAM_BLOCK)]
     pairs = [(a, b) for index, a in enumerate(blocks) for b in blocks[index:]]
     for (a, b), product in zip(pairs, spread(product_of, pairs, device), strict=True):
@@ -151,11 +151,12 @@ class TrainingScans:
         return labels.new_empty(int(self.people.max()) + 1).scatter_(0, self.people, labels)
 
     def gram(self, name: str) -> Tensor:
-        return (
-            self._inputs.gram(name)
-            .index_select(0, self._rows)
-            .gather(1, self._rows.expand(len(self._rows), -1))
-        )
+        whole, rows = self._inputs.gram(name), self._rows
+        own = large_empty((len(rows), len(rows)), whole.dtype, whole.device)
+        size = piece_size(len(whole), whole.device)
+        for some, place in zip(rows.split(size), own.split(size), strict=True):
+            torch.gather(whole.index_select(0, some), 1, rows.expand(len(some), -1), out=place)
+        return own
 
     def remembered(self, name: str, what: str, make: Callable[[], Tensors]) -> Tensors:
         """`make()`, which may read only the input `name`. Fits on these very rows and people share it."""

@@ -33,7 +33,7 @@ def ridge_path(gram: Tensor, targets: Tensor, penalties: Sequence[float]) -> tup
         return (vectors * inside).sum(-1, keepdim=True) / inside.sum(-1, keepdim=True)
 
     # Shapes are (sets, classes, [steps,] people). Centring within a set is what leaves its intercept free.
-    wanted = targets.T.to(gram)
+    wanted = targets.T[:-1].to(gram)  # the last class is what the others leave
     vector = (wanted - mean(wanted)) * inside
     size = vector.norm(dim=-1, keepdim=True)
     basis = gram.new_empty(*vector.shape[:2], _MAX_STEPS, len(gram))
@@ -55,12 +55,16 @@ def ridge_path(gram: Tensor, targets: Tensor, penalties: Sequence[float]) -> tup
             continue
         weights = _solve(reduced[:, :, : step + 1, : step + 1], ridges).to(gram)
         predicted = (size.unsqueeze(-1) * weights) @ images[:, :, : step + 1] + mean(wanted).unsqueeze(-1)
-        held_out = predicted[fold, :, :, everybody].permute(2, 0, 1).double()
+        held_out = _with_last_class(predicted[fold, :, :, everybody].permute(2, 0, 1), 1)
         best = int((held_out - targets).square().sum((1, 2)).argmin())
         if (length * weights[..., -1].abs())[..., max(best - 1, 0)].max() < _TOLERANCE:
             break
-    duals = ((size.unsqueeze(-1) * weights) @ known)[-1].permute(1, 2, 0).double()
-    return duals - duals.mean(1, keepdim=True), held_out, mean(wanted)[fold, :, 0].double()
+    duals = _with_last_class(((size.unsqueeze(-1) * weights) @ known)[-1].permute(1, 2, 0), 0)
+    return duals - duals.mean(1, keepdim=True), held_out, _with_last_class(mean(wanted)[fold, :, 0], 1)
+
+
+def _with_last_class(others: Tensor, total: float) -> Tensor:
+    return torch.cat([others, total - others.sum(-1, keepdim=True)], -1).double()
 
 
 def _solve(reduced: Tensor, ridges: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
 from fmri_cli.core.settings import ONE_OR_LIST
+from fmri_cli.features.batching import large_empty
 from fmri_cli.features.scans import ScanInputs, TrainingScans
 from fmri_cli.models.base import Estimator, Shapes
 from fmri_cli.models.history import History
@@ -102,7 +103,8 @@ class View(nn.Module):
         self.scale.copy_(torch.where(deviation > 1e-5 * strength, prior.sqrt() * coverage / deviation, 0))
 
         people = int(train.people.max()) + 1
-        rows = self.mean.new_zeros(people, len(self.mean))  # a person is the mean of their scans
+        rows = large_empty((people, len(self.mean)), self.mean.dtype, self.mean.device).zero_()
+        # A person is the mean of their scans.
         for at, centred in train.map(self.name, lambda values, at: (at, self._centred(values, live[at]))):
             rows.index_add_(0, train.people[at], centred.mul_(people * weights[at, None]))
         gram = ScanInputs({"rows": rows.mul_(self.scale)}).gram("rows")
