@@ -42,6 +42,7 @@ data:
   max_motion: null
   max_dead: 0.2
   people: null
+  sample: null
   frames: null
   damaged: stop
   shuffle_labels: false

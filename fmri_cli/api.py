@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -16,23 +16,27 @@ from fmri_cli.commands import tidy
 from fmri_cli.config import CONF, compose
 from fmri_cli.core.errors import UserError
 from fmri_cli.messages import explain
+from fmri_cli.own_folders import searching
 from fmri_cli.reporting.runs import Run, load_run
 from fmri_cli.reporting.tables import typed
 
 __all__ = ["Run", "UserError", "compare", "load_run", "run"]
-Place = Run | str | os.PathLike[str]
+_Path = str | os.PathLike[str]
+Place = Run | _Path
 
 
-def run(*overrides: str | Mapping[str, Any], **keys: Any) -> Run:
+def run(*overrides: str | Mapping[str, Any], config_dir: _Path | None = None, **keys: Any) -> Run:
     """Cross-validate one model, or find that run finished, and return it.
 
     `run("model=linear", "cv.folds=5")`, `run({"cv.folds": 5}, model="linear")` and
-    `run(model="linear", cv={"folds": 5})` are the same.
+    `run(model="linear", cv={"folds": 5})` are the same. `config_dir` is the command's `-cd`.
     """
-    with _explained():
+    with _explained(), searching(config_dir) if config_dir else nullcontext():
         config = compose(_overrides(*overrides, keys))
         if config.action != "evaluate":
             raise UserError(f"run() evaluates a model. Use the command line for action={config.action}.")
+        if config.dry_run:
+            raise UserError("run() returns a finished run. Use the command line for dry_run.")
         os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")  # as the command sets it
         from fmri_cli.actions import evaluate  # it imports torch
 
@@ -61,7 +65,7 @@ def _overrides(*given: str | Mapping[str, Any], prefix: str = "") -> list[str]:
     found = []
     for item in given:
         if isinstance(item, str):
-            found += tidy([item])
+            found.append(item)
             continue
         for key, value in item.items():
             if isinstance(value, Mapping):
@@ -70,7 +74,7 @@ def _overrides(*given: str | Mapping[str, Any], prefix: str = "") -> list[str]:
                 found.append(f"{prefix.rstrip('.')}={value}")
             else:
                 found.append(f"{prefix}{key}={_value(value)}")
-    return found
+    return found if prefix else tidy(found)
 
 
 def _value(value: Any) -> str:

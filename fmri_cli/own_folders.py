@@ -1,16 +1,36 @@
 """The user's own config folders (`-cd`), and the Python files in them. Imports nothing slow."""
 
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module, invalidate_caches
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from fmri_cli.config import CONF, own_folders
+import hydra
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.global_hydra import GlobalHydra
+
+from fmri_cli.config import CONF, VERSION_BASE, own_folders
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.mistakes import explained
 
 _ENDINGS = (".yaml", ".yml")
+
+
+@contextmanager
+def searching(folder: str | os.PathLike[str]) -> Iterator[None]:
+    """What `-cd` does, outside the command line. Hydra's compose has no argument for it."""
+    path = Path(folder).expanduser().resolve()
+    if not path.is_dir():
+        raise UserError(f"There is no folder {path}.")
+    with hydra.initialize_config_dir(str(CONF), version_base=VERSION_BASE):
+        loader: Any = GlobalHydra.instance().config_loader()
+        loader.get_search_path().prepend("command-line", f"file://{path}", SearchPathQuery("schema"))
+        loader.repository.initialize_sources(loader.get_search_path())
+        yield
 
 
 def use_own_folders() -> None:

@@ -34,12 +34,16 @@ class Page:
 
     @property
     def commands(self):
+        return [shlex.join(shlex.split(line, comments=True)) for line in self.command_lines]
+
+    @property
+    def command_lines(self):
         """Those on lines of their own, and those with arguments inside a sentence."""
         shell = "\n".join(code for kind in ("sh", "bash", "") for _, code in self.blocks(kind))
         text = re.sub(r"\\\n\s*", "", self.prose + "\n" + re.sub("(?m)^", "    ", shell))
         lines = re.findall(rf"(?m)^ {{4,}}({_COMMAND}(?: .*)?)$", text)
         spans = [span for span in self.spans if re.match(rf"{_COMMAND} ", span)]
-        return [shlex.join(shlex.split(line, comments=True)) for line in lines + spans]
+        return lines + spans
 
     @property
     def spans(self):

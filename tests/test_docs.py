@@ -187,6 +187,13 @@ def test_the_readme_shows_what_the_demo_prints(no_figures, capsys):
     assert shape(answer).partition(", and ")[0] == printed[-2].partition(", and ")[0]
 
 
+def test_no_command_has_a_sign_that_a_shell_would_take():
+    """zsh refuses bare brackets, and bash takes parentheses and braces."""
+    lines = [line for page in PAGES for line in page.command_lines]
+    bare = {line: re.sub(r"""'.*?'|".*?"| #.*""", "", line) for line in lines}
+    assert [line for line in lines if re.search(r"[][(){}*?]", bare[line])] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=str)
 def test_links_resolve_and_yaml_parses(page):
     for link in page.links:

@@ -59,3 +59,13 @@ def test_the_terminal_gives_the_answer_of_the_report(scheme, capsys, monkeypatch
     fmri_cli.run(*SMALL, "model=linear", scheme)
     assert capsys.readouterr().out.splitlines()[-2] == pages[0][2]
     assert "majority (" in pages[0][2]
+
+
+def test_python_explains_what_only_the_command_does():
+    for keys, hint in (
+        ({"cv": 5}, "cv.folds=5"),
+        ({"dry_run": True}, "command"),
+        ({"config_dir": "x"}, "folder"),
+    ):
+        with pytest.raises(fmri_cli.UserError, match=hint):
+            fmri_cli.run(**keys)

@@ -64,6 +64,15 @@ def test_motion_that_gives_the_label_away_is_found_under_any_cv(undrawn):
     assert auc(look(*ABIDE, "cv=site")).loc["motion", "low"] > 0.9
 
 
+def test_sex_and_age_that_give_the_label_away_are_found_though_some_are_unknown(undrawn):
+    fake = FakeAbide(people=40)
+    fake.table["SEX"] = fake.table["DX_GROUP"]
+    fake.table["AGE_AT_SCAN"] = 10 * fake.table["DX_GROUP"] + np.linspace(0, 5, 40)
+    fake.table.loc[fake.ids[:2], ["SEX", "AGE_AT_SCAN"]] = -9999
+    fake.save_table()
+    assert (auc(look(*ABIDE)).loc[["sex", "age"], "value"] > 0.9).all()
+
+
 def test_many_small_sites_that_mean_nothing_score_at_chance(undrawn):
     found = auc(
         look("data.size=600", "data.sites=60", "data.regions=4", "data.length=5", "data.rescanned=0.5")
@@ -77,7 +86,10 @@ def test_a_cohort_without_site_age_sex_or_motion(capsys):
     for person in PEOPLE:
         xcp_d(person)
     assert auc(look(*BIDS)).empty
-    assert "site alone: the same for everybody\n  motion alone: unknown" in capsys.readouterr().out
+    assert (
+        "site alone: the same for everybody\n  sex alone: unknown\n  age alone: unknown"
+        in capsys.readouterr().out
+    )
 
 
 def test_three_classes_with_one_of_a_single_person(undrawn, capsys):

@@ -1,3 +1,3 @@
 # @package _global_
-# Describe the cohort, and how well site and motion alone predict the label. Trains no model.
+# Describe the cohort, and how well site, sex, age and motion each predict the label. Trains no model.
 action: inspect

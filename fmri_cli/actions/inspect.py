@@ -12,6 +12,7 @@ from fmri_cli.data.cohort import Cohort
 from fmri_cli.evaluation.confounding import predictability
 from fmri_cli.evaluation.splits import KFold, Scheme
 from fmri_cli.reporting.inspection import Inspection, people_of
+from fmri_cli.reporting.inspection_terminal import show_inspection
 from fmri_cli.reporting.terminal import Terminal
 
 
@@ -24,8 +25,7 @@ def run(config: DictConfig, *, sweep: bool = False) -> Path:
     title = experiment.title(cohort)
     terminal.show_cohort(cohort, title)
     inspection = Inspection(cohort, title, *_confounds(cohort, experiment.scheme))
-    for line in inspection.summary():
-        terminal.note(line)
+    show_inspection(inspection, terminal)
     parent = general.out or Path("outputs", experiment.source.name)
     folder = parent if general.out and not sweep else parent / f"inspect-{inspection.identity[:10]}"
     inspection.write(folder, experiment.yaml)

@@ -14,7 +14,7 @@ from fmri_cli.own_folders import load, use_own_folders
 
 SECTIONS = ("data", "model", "cv", "connectivity", "features", "train", "harmonize", "protocol")
 # These say which cohort it is, not how to treat it, so a test cohort never takes them from `data`.
-_WHO = ("people", "release", "sites", "scans")
+_WHO = ("people", "sample", "release", "sites", "scans")
 _WHERE = ("path", "pattern", "participants", "phenotypes", "worksheet", "tr")  # taken together or not at all
 
 

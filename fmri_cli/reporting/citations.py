@@ -19,6 +19,27 @@ DATA: dict[str, Term] = {
     "table": ("our own cohort",),
     "bids": ("our own cohort, in BIDS derivatives", "gorgolewski2016"),
 }
+PREPROCESSING = {  # the public sources' pipelines and strategies
+    "cpac": "the C-PAC pipeline",
+    "ccs": "the CCS pipeline",
+    "dparsf": "the DPARSF pipeline",
+    "niak": "the NIAK pipeline",
+    "filt_global": "band-pass filtering with global signal regression",
+    "filt_noglobal": "band-pass filtering without global signal regression",
+    "nofilt_global": "global signal regression without band-pass filtering",
+    "nofilt_noglobal": "neither band-pass filtering nor global signal regression",
+    "global": "global signal regression",
+    "noglobal": "no global signal regression",
+}
+TASKS = {
+    "adhd_vs_control": "ADHD from controls",
+    "inattentive_vs_combined": "the inattentive from the combined subtype",
+    "three_class": "controls and two subtypes of ADHD apart",
+    "mdd_vs_control": "depression from controls",
+    "fedn_vs_control": "unmedicated first episodes from controls",
+    "recurrent_vs_control": "recurrent depression from controls",
+    "fedn_vs_recurrent": "unmedicated first episodes from recurrent depression",
+}
 ATLASES: dict[str, Term] = {
     "aal": ("AAL", "tzourio2002"),
     "cc200": ("CC200", "craddock2012"),

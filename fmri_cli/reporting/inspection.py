@@ -1,6 +1,5 @@
 """What `action=inspect` finds, as tidy tables. They feed its files, its figures and the terminal."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fmri_cli.core.errors import some
 from fmri_cli.core.files import write_bytes, write_csv, write_json
 from fmri_cli.core.hashing import digest
 from fmri_cli.data.cohort import Cohort
@@ -18,7 +16,6 @@ from fmri_cli.reporting.results import COHORT_COLUMNS
 
 RECORD = "inspection.json"
 FIGURES = ("sites", "exclusions", "dead_regions", "confounds")
-_ROWS_SHOWN = 40
 
 
 def people_of(cohort: Cohort) -> pd.DataFrame:
@@ -113,36 +110,6 @@ class Inspection:
             write_csv(folder / name, table)
         write_figures(self, folder)
 
-    def summary(self) -> Iterator[str]:
-        """Lines for the terminal."""
-        for table in (self.sites, self.classes):
-            yield ""
-            yield from _aligned(_for_reading(table.nlargest(_ROWS_SHOWN, "people").sort_index()))
-            if len(table) > _ROWS_SHOWN:
-                yield f"and {len(table) - _ROWS_SHOWN} smaller ones"
-        yield ""
-        counts = self.sites[[f"n_{name}" for name in self.cohort.classes]]
-        if lopsided := list(self.sites.loc[(counts > 0).sum(axis=1) == 1, "site"]):
-            yield f"Sites with one class only: {some(lopsided)}."
-        groups = [" = ".join(scans) for _, scans in self.duplicates.groupby("group")["scan"]]
-        yield f"Identical series: {some(groups, separator='; ') or 'none among the scans read'}."
-        worst = [f"{region_title(row)} in {row['scans']}" for _, row in self.dead_regions.iterrows()]
-        yield f"Dead regions, and in how many included scans: {some(worst, 3, '; ') or 'none'}."
-        yield f"Predicting the label without the brain ({self.method}):"
-        for name in ("site", "motion"):
-            yield f"  {name} alone: {self._verdict(name)}"
-
-    def _verdict(self, predictor: str) -> str:
-        found = self.confounds[self.confounds["predictor"] == predictor].set_index("metric")
-        if found.empty:
-            values = self.people[predictor].nunique()
-            return {0: "unknown", 1: "the same for everybody"}.get(values, "not measured")
-        auc, accuracy = found.loc["auc"], found.loc["balanced_accuracy", "value"]
-        text = (
-            f"AUC {auc['value']:.3f} ({auc['low']:.3f}-{auc['high']:.3f}), balanced accuracy {accuracy:.3f}"
-        )
-        return text + ", above chance" * int(auc["low"] > 0.5)
-
     def _describe(self, by: str) -> pd.DataFrame:
         """Age, sex and motion are over people; lengths and repetition times over scans."""
         listed, people = self.cohort.listed, self.people
@@ -174,35 +141,3 @@ def region_title(row: pd.Series) -> str:
     if pd.notna(row["name"]) and row["name"]:
         return str(row["name"])
     return f"{row['atlas']} " + (f"region {row['id']}" if pd.notna(row["id"]) else f"column {row['column']}")
-
-
-def _for_reading(table: pd.DataFrame) -> pd.DataFrame:
-    def cells(template: str, *columns: str) -> list[str]:
-        rows = table[list(columns)].astype("float64").to_numpy()
-        return ["" if np.isnan(row[0]) else template.format(*row).replace(" (nan)", "") for row in rows]
-
-    def span(name: str) -> list[str]:
-        return [
-            "-".join(dict.fromkeys(c.split("-"))) for c in cells("{:g}-{:g}", f"{name}_min", f"{name}_max")
-        ]
-
-    sexed = table["female"] + table["male"]
-    shown = {
-        "female": [
-            f"{n / total:.0%}" if total else "" for n, total in zip(table["female"], sexed, strict=True)
-        ],
-        "age (SD)": cells("{:.1f} ({:.1f})", "age_mean", "age_std"),
-        "motion mm (SD)": cells("{:.2f} ({:.2f})", "motion_mean", "motion_std"),
-        "frames": span("frames"),
-        "TR s": span("tr"),
-    }
-    counts = table.filter(regex=r"^(site|label|people|n_.*)$").rename(columns=lambda c: c.removeprefix("n_"))
-    known = pd.DataFrame({name: values for name, values in shown.items() if any(values)}, index=table.index)
-    return pd.concat([counts, known, table["scans_left_out"].rename("left out")], axis=1)
-
-
-def _aligned(table: pd.DataFrame) -> Iterator[str]:
-    rows = [list(table.columns), *table.astype(str).to_numpy().tolist()]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for first, *rest in rows:
-        yield "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])])

@@ -155,7 +155,7 @@ def _confounds(inspection: Inspection) -> tuple[Figure, str]:
     table = inspection.confounds[inspection.confounds["metric"] == "auc"]
     subject = "predicting the label without the brain"
     if table.empty:
-        return _nothing("Neither site nor motion could be tried as a predictor.", subject)
+        return _nothing("None of site, sex, age and motion could be tried as a predictor.", subject)
     figure = Figure((5.5, 1.4 + 0.4 * len(table)), layout="constrained")
     axes, rows = figure.subplots(), range(len(table))
     axes.axvline(0.5, linestyle=":", color="black", linewidth=0.8)

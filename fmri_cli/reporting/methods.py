@@ -11,17 +11,19 @@ from fmri_cli.reporting.citations import (
     CONNECTIVITY,
     DATA,
     MODELS,
+    PREPROCESSING,
+    TASKS,
     Term,
     author_and_year,
     references,
 )
-from fmri_cli.reporting.privacy import names_a_file
+from fmri_cli.reporting.privacy import names_a_file, plain_reasons
 from fmri_cli.reporting.runs import Run
 from fmri_cli.reporting.tables import latex_text, typed
 from fmri_cli.reporting.wording import counted, listed, metric_name
 
+_OPTIMIZERS = {"adam": "Adam", "adamw": "AdamW"}
 _TRAINING = {
-    "optimizer": "{}",
     "lr": "learning rate {:g}",
     "weight_decay": "weight decay {:g}",
     "batch_size": "batch size {}",
@@ -73,10 +75,22 @@ def _source(keys: Mapping[str, Any]) -> str:
     if keys["name"] == "abide2" and "1" in str(keys["release"]):
         both = "2" in str(keys["release"])
         term = ("ABIDE I and II", "dimartino2014", "dimartino2017") if both else ("ABIDE I", "dimartino2014")
+    task = TASKS.get(str(keys.get("task")))
+    chosen = {key: keys[key] for key in ("pipeline", "strategy", "sites", "task") if keys.get(key)}
     choices = [
-        f"{key} {typed(keys[key])}" for key in ("pipeline", "strategy", "sites", "task") if keys.get(key)
+        _choice(keys["name"], key, value) for key, value in chosen.items() if key != "task" or not task
     ]
-    return cite(*term) + (f", with {listed(choices)}" if choices else "")
+    return (
+        cite(*term) + (f", with {listed(choices)}" if choices else "") + (f", to tell {task}" if task else "")
+    )
+
+
+def _choice(source: str, key: str, value: Any) -> str:
+    if key == "sites":
+        sites = value if isinstance(value, list) else [value]
+        return "all sites" if sites == ["all"] else f"the site{'s' * (len(sites) > 1)} {listed(sites)}"
+    ours = source != "bids"  # there, the words are the user's own labels
+    return (ours and PREPROCESSING.get(str(value))) or f"{key} {typed(value)}"
 
 
 def _cohort(run: Run) -> Iterator[str]:
@@ -95,6 +109,9 @@ def _cohort(run: Run) -> Iterator[str]:
         f"Of {counted(len(cohort), 'listed scan')}, we analysed {cohort['included'].sum():,}, from "
         f"{len(people):,} people ({sizes}) at {counted(people['site'].nunique(), 'site')}."
     )
+    reasons = plain_reasons(cohort.loc[~cohort["included"], "reason"]).value_counts()
+    if len(reasons):
+        yield f"The others were left out ({'; '.join(f'{why}: {n:,}' for why, n in reasons.items())})."
     if run.facts["shuffled_labels"]:
         yield "As a null control, labels were permuted between the people of each site."
 
@@ -173,12 +190,9 @@ def _model(run: Run) -> Iterator[str]:
     train = used.get("train", {})
     if "precision" in train:  # a network
         stated = [words.format(train[key]) for key, words in _TRAINING.items() if key in train]
-        text = f"It was trained by gradient descent ({', '.join(stated)})".replace("adam", "Adam").replace(
-            "mw", "mW"
-        )
-        if train.get("monitor"):
-            who = f"{run.config['cv']['validation']:.0%} of the training people, who were held out"
-            who = "the test fold" if used.get("stop_on_test") else who
+        stated[:0] = [_OPTIMIZERS[train["optimizer"]]] if "optimizer" in train else []
+        text = f"It was trained by gradient descent ({', '.join(stated)})"
+        if train.get("monitor") and (who := _monitored(run)):
             text += f", keeping the epoch with the best {metric_name(train['monitor'])} on {who}"
         yield text + "."
     if train.get("balance", "none") != "none":
@@ -188,15 +202,24 @@ def _model(run: Run) -> Iterator[str]:
         yield f"We chose {listed(tuned)} separately in each fold, on {scored_on} from its training set."
 
 
+def _monitored(run: Run) -> str:
+    """Whose score chose a network's epoch. Without anybody, the last epoch is kept."""
+    cv = run.config["cv"]
+    if run.facts["settings"].get("stop_on_test"):
+        return "the test fold"
+    if cv["splits"]:
+        return "the splits' validation people" * bool((run.splits["role"] == "validation").any())
+    return f"{cv['validation']:.0%} of the training people, who were held out" * bool(cv["validation"])
+
+
 def _splits(run: Run) -> Iterator[str]:
     cv, predictions = run.config["cv"], run.predictions
-    repeats, tested = (
-        predictions["repeat"].nunique(),
-        (predictions["repeat"] == predictions["repeat"].min()).sum(),
-    )
+    repeats = predictions["repeat"].nunique()
+    tested = (predictions["repeat"] == predictions["repeat"].min()).sum()
+    stratified = "stratified by diagnosis" + " and site" * (run.people["site"].nunique() > 1)
     schemes = {
-        "kfold": f"{cv.get('folds')}-fold cross-validation, stratified by diagnosis and site",
-        "holdout": f"a held-out set of {tested:,} people, stratified by diagnosis and site",
+        "kfold": f"{cv.get('folds')}-fold cross-validation, {stratified}",
+        "holdout": f"a held-out set of {tested:,} people, {stratified}",
         "site": "leave-one-site-out cross-validation",
         "external": f"the test cohort's {tested:,} people",
     }

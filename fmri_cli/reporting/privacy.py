@@ -6,19 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-_FILES = {
-    "root",
-    "path",
-    "people",
-    "scans",
-    "pattern",
-    "participants",
-    "phenotypes",
-    "splits",
-    "out",
-    "cache",
-}
-_FILES |= {"match", "atlas_names"}
+_FILES = {"root", "path", "people", "scans", "pattern", "participants", "phenotypes", "splits"}
+_FILES |= {"out", "cache", "match", "atlas_names"}
 _LIKE_A_FILE = re.compile(r"[/\\]|\.(nii|gz|csv|tsv|txt|xlsx|json|mat|npy|npz|1D)$")
 _WITHOUT_DETAIL = {r"^same series as .*": "same series as another scan", r"(?s)^(damaged file): .*": r"\1"}
 
@@ -32,9 +21,8 @@ def names_a_file(key: str, value: Any) -> bool:
         return any(names_a_file(key, item) for item in value)
     if value is None or isinstance(value, bool):
         return False
-    return (key.rpartition(".")[2] in _FILES and ".columns." not in key) or bool(
-        _LIKE_A_FILE.search(str(value))
-    )
+    is_file_key = key.rpartition(".")[2] in _FILES and ".columns." not in key
+    return is_file_key or bool(_LIKE_A_FILE.search(str(value)))
 
 
 def without_files(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

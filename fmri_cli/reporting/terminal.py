@@ -77,9 +77,9 @@ class Terminal(Progress):
         )
         reasons = cohort.listed.loc[~cohort.listed["included"], "reason"]
         for reason, count in plain_reasons(reasons).value_counts().items():
-            self.note(f"  {count} left out: {reason}")
+            self.note(f"  {counted(count, 'scan')} left out: {reason}")
         if dead := (cohort.scans["dead_regions"] > 0).sum():
-            self.note(f"  {dead} kept with dead regions, which get zero connectivity")
+            self.note(f"  {counted(dead, 'scan')} kept with dead regions, which get zero connectivity")
 
     def show_table(self, caption: str, table: pd.DataFrame, notes: Sequence[str] = ()) -> None:
         head, *rows = cells(table)

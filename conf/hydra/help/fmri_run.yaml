@@ -20,7 +20,7 @@ template: |-
     fmri-run action=audit model=svm data=adhd200_nyu
 
   Groups (by default, action=evaluate data=synthetic model=gnn_lstm cv=kfold protocol=strict):
-    action: audit, compare, evaluate, explain, fetch, inspect, predict, reproduce
+    action: audit, compare, evaluate, explain, fetch, inspect, permute, predict, reproduce
     data: abide1, abide2, adhd200_nyu, bids, rest_mdd, synthetic, table
     model: bnt, brainnetcnn, demographics, gat, gcn, gnn_ensemble, gnn_lstm, linear, lstm, majority, mean_mlp, multiview, sage, skip_vote, svm, volume_ecc
     connectivity: covariance, ledoit_wolf, log, partial, pearson, tangent
