@@ -57,8 +57,33 @@ def partial(series: Tensor) -> Tensor:
 
 def log(series: Tensor) -> Tensor:
     """The matrix logarithm of `(R + I) / 2`. Like `tangent`, but with no reference to fit."""
+    if series.is_cpu:
+        return functions_of_pearson(series)(lambda values: ((values + 1) / 2).log())
     correlation = pearson(series)
     return spd.logarithm((correlation + spd.identity_like(correlation)) / 2) * live_pairs(correlation)
+
+
+def functions_of_pearson(series: Tensor) -> Callable[[Callable[[Tensor], Tensor]], Tensor]:
+    """Applies functions to the Pearson matrix's eigenvalues, which are found once. Dead regions get zeros.
+
+    With fewer frames than regions, as in windows, the frames' own smaller matrix has all that are not zero.
+    """
+    centred = centre(series)
+    squares = centred.square().sum(-2, keepdim=True)
+    live = squares > 0
+    unit = centred * torch.where(live, squares.rsqrt(), 0)
+    short = unit.shape[-2] < unit.shape[-1]
+    values, vectors = torch.linalg.eigh(unit @ unit.mT if short else unit.mT @ unit)
+    values, basis = values.double().clamp_min(1e-7), vectors.mT @ unit if short else vectors.mT * live
+
+    def apply(function: Callable[[Tensor], Tensor]) -> Tensor:
+        rest = function(values.new_zeros(())) * short
+        gains = (function(values) - rest) / values if short else function(values)
+        matrices = spd.symmetric(basis.mT @ (gains.to(basis.dtype).unsqueeze(-1) * basis))
+        matrices.diagonal(dim1=-2, dim2=-1).add_(rest * live.squeeze(-2))
+        return matrices
+
+    return apply
 
 
 def fisher_z(correlation: Tensor) -> Tensor:

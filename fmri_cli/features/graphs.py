@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import numpy as np
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
@@ -24,11 +25,17 @@ class Graph(Settings):
         strength.diagonal(dim1=-2, dim2=-1).zero_()
         if self.rule == "top":
             edges = upper_triangle(strength)
-            strongest = edges.topk(max(1, round(self.share * edges.shape[-1])), sorted=False).values
-            return strength * (strength >= strongest.amin(-1)[..., None, None])
+            weakest = _kth_largest(edges, max(1, round(self.share * edges.shape[-1])))
+            return strength * (strength >= weakest[..., None, None])
         weights, neighbours = strength.topk(min(self.k, strength.shape[-1] - 1))
         directed = torch.zeros_like(strength).scatter_(-1, neighbours, weights)
         return torch.maximum(directed, directed.mT)
+
+
+def _kth_largest(values: Tensor, k: int) -> Tensor:
+    if values.is_cpu:  # numpy's selection is vectorised, and torch's is not
+        return torch.from_numpy(np.partition(values.numpy(force=True), -k))[..., -k]
+    return values.topk(k, sorted=False).values.amin(-1)
 
 
 def gcn_normalise(graph: Tensor) -> Tensor:

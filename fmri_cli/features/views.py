@@ -21,11 +21,11 @@ from fmri_cli.core.settings import Settings
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.data.limits import MIN_FRAMES
 from fmri_cli.features.batching import spread
-from fmri_cli.features.connectivity import pearson, upper_triangle, z_score
+from fmri_cli.features.connectivity import functions_of_pearson, upper_triangle, z_score
 from fmri_cli.features.scans import Batch, Rows, store_rows
 
 NAMES = ("slow", "asymmetry", "live", "age_sex")
-_CODE_VERSION = code_version("features/views.py", "features/connectivity.py")
+_CODE_VERSION = code_version("features/views.py", "features/connectivity.py", "features/spd.py")
 
 
 class Views(Settings):
@@ -78,12 +78,11 @@ class Views(Settings):
         """The edges of one scan in one atlas, `(frames, regions)`. One eigendecomposition serves both."""
         series = z_score(series)
         smoothed = z_score(series.unfold(0, self.smoothing, 1).mean(-1))
-        values, vectors = torch.linalg.eigh(pearson(smoothed))
-        values = values.clamp_min(0) + self.shrinkage
-        whitened = series @ ((vectors * values.rsqrt()) @ vectors.T)
+        function = functions_of_pearson(smoothed)
+        whitened = series @ function(lambda values: (values + self.shrinkage).rsqrt())
         level = z_score(series.mean(1, keepdim=True)).tanh()  # bounded, so that a spike does not rule
         matrices = {
-            "slow": (vectors * values.log()) @ vectors.T,
+            "slow": function(lambda values: (values + self.shrinkage).log()),
             "asymmetry": (whitened * (level - level.mean())).T @ whitened / len(series),
         }
         alive = smoothed.any(0)
