@@ -8,6 +8,7 @@ import torch
 from fmri_cli.features.graphs import Graph, gcn_normalise
 from fmri_cli.models import bnt, fused
 from fmri_cli.models.base import Shapes
+from fmri_cli.models.fused.winograd import Winograd
 from fmri_cli.models.gnn_lstm import GnnLstm
 from fmri_cli.models.lstm import Lstm
 from fmri_cli.models.mean_mlp import MeanMlp
@@ -88,16 +89,26 @@ def test_bnt(training, monkeypatch):
     [
         ((29, 29), 2, True, True),
         ((3, 14, 14), 2, False, False),
-        ((26, 26), 32, True, True),
+        ((26, 26), 8, True, True),
         ((13, 13), 32, False, True),
         ((5, 5), 3, True, True),
         ((2, 2), 1, True, True),
     ],
 )
 def test_skip_vote(shape, filters, detail, skips, monkeypatch):
-    monkeypatch.setattr("fmri_cli.models.fused.skip_block._BAND", 2**10)
+    monkeypatch.setattr("fmri_cli.models.fused.skip_block._LARGE_IMAGE", 2**11)
     model = SkipVote(Shapes(2, {"connectivity": shape}), filters, detail, skips, 0.3)
     assert_same(model, connectivity=torch.randn(2, *shape))
+
+
+@pytest.mark.parametrize("size", [1, 8, 11])
+def test_winograd_is_a_convolution(size):
+    inputs = [torch.randn(shape, requires_grad=True) for shape in ((2, 5, size, size), (7, 5, 3, 3), (7,))]
+    found, expected = (
+        [output, *torch.autograd.grad(output.sin().sum(), inputs)]
+        for output in (Winograd.apply(*inputs), torch.nn.functional.conv2d(*inputs, padding=1))
+    )
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
 
 
 @pytest.mark.parametrize(("kind", "torchs"), [("adam", torch.optim.Adam), ("adamw", torch.optim.AdamW)])

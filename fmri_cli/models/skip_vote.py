@@ -62,13 +62,13 @@ class SkipVote(nn.Module):
 
     def forward(self, connectivity: Tensor) -> Tensor:
         image = connectivity.view(len(connectivity), -1, *connectivity.shape[-2:])
-        pooled = in_pieces(self.blocks, image, values_per_row=self.values_per_image)
-        return self.head(self.dropout(pooled))
+        joined = in_pieces(self.first_blocks, image, values_per_row=self.values_per_image)
+        return self.head(self.dropout(self.block4(joined).flatten(1)))
 
-    def blocks(self, image: Tensor) -> Tensor:
+    def first_blocks(self, image: Tensor) -> Tensor:
         first = self.block1(image)
         second = self.block2(first)
         pooled = self.block3(second)
         if self.skip_pool:
-            pooled = torch.cat([self.skip_pool(first), self.skip_pool(second), pooled], dim=1)
-        return self.block4(pooled).flatten(1)
+            return torch.cat([self.skip_pool(first), self.skip_pool(second), pooled], dim=1)
+        return pooled

@@ -13,12 +13,14 @@ import torch
 from torch import Tensor, nn
 
 from fmri_cli.models.fused import weighted_sums
+from fmri_cli.models.fused.winograd import Winograd
 
 aten = torch.ops.aten
 Tensors = Sequence[Tensor]
 
 _MANY_CHANNELS = 16  # with fewer, finding a winner takes longer than its arithmetic
-_BAND = 2**17  # values that fit in a core's own cache
+_WINOGRAD_CHANNELS = 64  # with fewer, its transforms cost what it saves
+_LARGE_IMAGE = 2**20  # values
 
 
 def skip_block(image: Tensor, approximation: nn.Conv2d, detail: nn.Linear | None, pool: int) -> Tensor:
@@ -41,6 +43,8 @@ def _pairs(parameters: Any) -> list[tuple[Tensor, Tensor]]:
 
 
 def _convolve(image: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if bias is not None and weight.shape[-1] == 3 and image.shape[1] >= _WINOGRAD_CHANNELS:
+        return Winograd.apply(image, weight, bias)
     # Dilating a 1 x 1 kernel changes nothing, except that torch then hands it to oneDNN, which is faster.
     reach = weight.shape[-1] // 2
     return nn.functional.conv2d(image, weight, bias, padding=reach, dilation=2 - reach)
@@ -55,7 +59,7 @@ def _of_one_channel(image: Tensor, kernels: list[tuple[Tensor, Tensor]]) -> Tens
         torch.cat([nn.functional.pad(weight, (1 - weight.shape[-1] // 2,) * 4).flatten(1), bias[:, None]], 1)
         for weight, bias in kernels
     ]
-    total = (torch.cat(rows) @ planes.flatten(1)).sigmoid_().view(len(kernels), -1, *planes.shape[1:]).sum(0)
+    total = (torch.stack(rows) @ planes.flatten(1)).sigmoid_().sum(0).view(-1, *planes.shape[1:])
     return total.transpose(0, 1).contiguous(memory_format=torch.channels_last)
 
 
@@ -110,23 +114,23 @@ def _of_weights(image: Tensor, winners: Tensor, weights: Tensors, of_parts: Tens
     """A filter's gradient is a weighted sum of its winners' patches."""
     images, channels, _, size = image.shape
     pixels = nn.functional.pad(image.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1)).flatten(0, 2)
-    # A few rows of an image at a time, which stay cached while every filter reads them.
-    side = math.isqrt(winners.shape[1])
-    bands = min(
-        n for n in range(1, side + 1) if side % n == 0 and (n == side or size**2 * channels <= n * _BAND)
-    )
+    # A large image is read in bands, each of which stays cached while every filter reads it.
+    bands = math.isqrt(winners.shape[1]) if size**2 * channels > _LARGE_IMAGE else 1
 
     def by_filter(values: Tensor) -> Tensor:
         return values.reshape(images * bands, -1, values.shape[-1]).mT.flatten()
 
     corners = by_filter(torch.from_numpy(_corners(winners, size)))
-    bounds = torch.arange(0, len(corners) + 1, side**2 // bands, dtype=torch.int32)
+    bounds = torch.arange(0, len(corners) + 1, winners.shape[1] // bands, dtype=torch.int32)
     for weight, of_part in zip(weights, map(by_filter, of_parts), strict=True):
+        # Narrow pixels are read three at a time, from a copy in which each is followed by its neighbours.
+        run = weight.shape[-1] if channels < _MANY_CHANNELS else 1
+        table = pixels.flatten().unfold(0, run * channels, channels).contiguous()
         taps = [
-            weighted_sums(pixels[shift:], corners, bounds, of_part).view(-1, *weight.shape[:2]).sum(0)
-            for shift in _shifts(weight, size)
+            weighted_sums(table[shift:], corners, bounds, of_part).view(-1, len(weight), run, channels).sum(0)
+            for shift in _shifts(weight, size)[::run]
         ]
-        yield torch.stack(taps, dim=1).mT.unflatten(2, weight.shape[2:])
+        yield torch.cat(taps, dim=1).mT.unflatten(2, weight.shape[2:])
 
 
 def _spread_from_winners(image: Tensor, winners: Tensor, weights: Tensors, of_parts: Tensors) -> Tensor:
