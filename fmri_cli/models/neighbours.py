@@ -66,9 +66,14 @@ class Edges:
         )
         self._bags = {1: (self.sources, self.offsets)}
 
-    def weigh(self, values: Tensor, every: int = 1) -> Tensor:
-        """`graph @ values[::every]` as `(B N, d)`, without a gradient."""
-        return weighted_sums(values, self.sources * every, self.offsets, self.weights)
+    def weigh(self, values: Tensor) -> Tensor:
+        """`graph @ values` as `(B N, d)`, without a gradient."""
+        return weighted_sums(values, self.sources, self.offsets, self.weights)
+
+    def weigh_halves(self, values: Tensor) -> Tensor:
+        """`graph @ Z + Z'` from `[Z, Z']` `(B N, 2 d)`. Each half of a row is read where it lies."""
+        halves = values.view(2 * len(values), -1)
+        return weighted_sums(halves, self._first_halves, self.offsets, self.weights).add_(halves[1::2])
 
     def convolve(self, values: Tensor) -> Tensor:
         return _FixedSum.apply(values, self, self._gcn_weights, self._gcn_weights)
@@ -94,6 +99,10 @@ class Edges:
     def reverse(self) -> Tensor:
         """For each edge, the position of the edge that runs the other way."""
         return self.sources.argsort(stable=True)
+
+    @cached_property
+    def _first_halves(self) -> Tensor:
+        return self.sources + self.sources
 
     @cached_property
     def _gcn_weights(self) -> Tensor:

@@ -17,12 +17,6 @@ def applies(values: Tensor) -> bool:
     return values.is_cpu and values.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
 
-def tanh(values: Tensor) -> Tensor:
-    """Without a gradient. On many CPUs, torch's `tanh` takes three times as long as its `sigmoid`."""
-    result = (values + values).sigmoid_()
-    return torch.add(values.new_full((), -1), result, alpha=2, out=result)
-
-
 def weighted_sums(table: Tensor, rows: Tensor, bounds: Tensor, weights: Tensor) -> Tensor:
     """A sparse matrix product: the sum of `weights[k] * table[rows[k]]` between each pair of `bounds`."""
     return torch.embedding_bag(table.detach(), rows, bounds, False, 0, False, weights, True)[0]

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fmri_cli.models.fused import tanh
 from fmri_cli.models.layers import GraphConv, as_floats
 from fmri_cli.models.neighbours import Edges
 
 aten = torch.ops.aten
+_ZERO, _MINUS_ONE = torch.tensor(0.0), torch.tensor(-1.0)
 
 
 def last_states(
@@ -28,10 +28,9 @@ def last_states(
     steps: list[list[tuple[Tensor, Tensor]]] = [[] for _ in cells]
     for window, (nodes, graph) in enumerate(zip(connectivity.unbind(1), gcn_graph.unbind(1), strict=True)):
         edges = Edges(graph)
-        inputs = _Convolution.apply(nodes.flatten(0, 1), convolution.project.weight, edges, self_term)
-        for index, (cell, mask, own) in enumerate(
-            zip(cells, masks, inputs.chunk(len(cells), 1), strict=True)
-        ):
+        joined = _Convolution.apply(nodes.flatten(0, 1), convolution.project.weight, edges, self_term)
+        inputs = joined.chunk(len(cells), dim=1)
+        for index, (cell, mask, own) in enumerate(zip(cells, masks, inputs, strict=True)):
             convolved = memory = None  # they are zero until the chain has had a step
             if window > index:
                 state, memory = steps[index].pop(0)
@@ -47,12 +46,7 @@ class _Convolution(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, nodes: Tensor, weight: Tensor, edges: Edges, self_term: bool) -> Tensor:
-        projected = nodes @ weight.T
-        if self_term:  # the halves of each row are read where they lie, as rows of their own
-            halves = projected.view(2 * len(nodes), -1)
-            mixed = edges.weigh(halves, every=2).add_(halves[1::2])
-        else:
-            mixed = edges.weigh(projected)
+        mixed = (edges.weigh_halves if self_term else edges.weigh)(nodes @ weight.T)
         context.edges, context.self_term = edges, self_term
         context.save_for_backward(nodes, weight, mixed.relu_())
         return mixed
@@ -83,27 +77,33 @@ class _Gates(torch.autograd.Function):
         both = inputs if state is None else torch.cat([inputs, state], dim=1)
         gates = torch.addmm(bias.unsqueeze(1), weight[:, : both.shape[1]], both.T).view(4, -1, len(both))
         gates[:3].sigmoid_()
-        i, f, o, u = gates
-        memory = i * u.relu_()
-        memory = tanh(memory if before is None else memory.addcmul_(f, before))
-        squashed = tanh(memory)
+        i, f, o, u = gates.unbind()
+        doubled = torch.addcmul(_ZERO, i, u.relu_(), value=2)
+        memory = _tanh_of_half_(doubled if before is None else doubled.addcmul_(f, before, value=2))
+        squashed = _tanh_of_half_(memory + memory)
         context.save_for_backward(both, weight, gates, before, memory, squashed)
         return o * squashed, memory
 
     @staticmethod
     def backward(context: Any, of_state: Tensor, of_memory: Tensor) -> tuple[Tensor | None, ...]:
         both, weight, gates, before, memory, squashed = context.saved_tensors
-        i, f, o, u = gates
-        of_i, of_f, of_o, of_u = of_gates = torch.empty_like(gates)
+        i, f, o, u = gates.unbind()
+        of_gates = torch.empty_like(gates)
+        (of_i, of_f, of_o, of_u), of_sigmoids = of_gates.unbind(), of_gates[:3]
         torch.mul(of_state, squashed, out=of_o)
         total = aten.tanh_backward(o * of_state, squashed).add_(of_memory)
         aten.tanh_backward.grad_input(total, memory, grad_input=total)
         torch.mul(total, u, out=of_i)
-        of_f.zero_() if before is None else torch.mul(total, before, out=of_f)
-        aten.sigmoid_backward.grad_input(of_gates[:3], gates[:3], grad_input=of_gates[:3])
+        torch.mul(total, _ZERO if before is None else before, out=of_f)
+        aten.sigmoid_backward.grad_input(of_sigmoids, gates[:3], grad_input=of_sigmoids)
         aten.threshold_backward.grad_input(torch.mul(total, i, out=of_u), u, 0, grad_input=of_u)
         of_gates = of_gates.flatten(0, 1)
         of_both, of_weight = of_gates.T @ weight[:, : both.shape[1]], of_gates @ both
         if before is None:
             return of_both, None, None, torch.nn.functional.pad(of_weight, (0, len(memory))), of_gates.sum(1)
         return *of_both.chunk(2, dim=1), total.mul_(f), of_weight, of_gates.sum(1)
+
+
+def _tanh_of_half_(values: Tensor) -> Tensor:
+    """In place. On many CPUs, torch's `tanh` takes three times as long as its `sigmoid`."""
+    return torch.add(_MINUS_ONE, values.sigmoid_(), alpha=2, out=values)
