@@ -48,7 +48,9 @@ def unknown_key(key: str) -> str:
     keys = built_in_keys()
     choices = ["cv=external"] if key.startswith("cv.test_data") else list(keys.get(key, ()))
     if choices and all(choices) and len(choices) <= _MOST_OPTIONS:
-        return f"There is no setting {key} here. It comes with {_either(choices)}."
+        twin = next((other for other in (f"{key}s", key[:-1]) if other in keys), None)
+        text = f"There is no setting {key} here. It comes with {_either(choices)}."
+        return f"{text} Did you mean {twin}?" if twin else text
     if not choices and (meant := _similar(key, [*keys, *GROUPS])):
         return f"There is no setting {key}. Did you mean {_either(meant)}?"
     return f"There is no setting {key} here. Add `--cfg job` to a command to list its settings."

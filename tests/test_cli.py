@@ -11,6 +11,7 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
 import psutil
 import pytest
 from rich.console import Console
@@ -119,7 +120,17 @@ def test_a_terminal_gets_bars_and_a_table(monkeypatch):
     folder = run(*SMALL, *QUICK)
     shown = console.export_text()
     assert "━" in shown
-    assert f"auc_pooled          {score(folder):.3f} (" in shown
+    assert f"auc_pooled         {score(folder):.3f} (" in shown
+
+
+def test_a_table_too_wide_for_the_window_continues_below():
+    console = Console(force_terminal=True, record=True, width=24, markup=False)
+    table = pd.DataFrame({"site": ["北京", "b"], "frames": ["202-316", "78"], "age": ["27.9 (10.5)", ""]})
+    Terminal(console).show_table("By site", table)
+    assert console.export_text().splitlines() == [
+        *("", "By site", "site  frames", "北京  202-316", "b     78"),
+        *("", "site  age", "北京  27.9 (10.5)", "b"),
+    ]
 
 
 def wait_for_a_fit(process):

@@ -30,6 +30,8 @@ from tests.sweeping import main
         ("data.path=people.csv", "data=table."),
         ("runs=outputs", "It comes with action=compare."),
         ("cv=site cv.folds=5", "It comes with cv=kfold."),
+        ("action=compare run=outputs", "Did you mean runs?"),
+        ("baselines=none", "'baselines=[]'"),
         ("banana=1", "Add `--cfg job`"),
     ],
 )

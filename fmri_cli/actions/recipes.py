@@ -51,7 +51,9 @@ def baseline_of(name: str, model: Recipe, stock: Stock, *, tuned: bool) -> Recip
         baseline = stock(name)
     except (HydraException, YAMLError, UnicodeDecodeError):
         fault = fault_in(own_folders(), [f"model/{name}"])
-        raise UserError(fault or f"baselines names {name}, which is not a model.") from None
+        raise UserError(
+            fault or f"baselines names {name}, which is not a model. For none, write 'baselines=[]'."
+        ) from None
     except UserError as error:
         raise UserError(f"In the baseline {name}: {error}") from None
     # Its file's name, since a copied file may still hold another model's, and their fits would mix.

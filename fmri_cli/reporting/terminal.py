@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
-from rich import box
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bars
-from rich.table import Column, Table
-from rich.text import Text
 
 from fmri_cli.core.progress import Advance, Progress
 from fmri_cli.data.cohort import Cohort
@@ -82,18 +82,19 @@ class Terminal(Progress):
             self.note(f"  {counted(dead, 'scan')} kept with dead regions, which get zero connectivity")
 
     def show_table(self, caption: str, table: pd.DataFrame, notes: Sequence[str] = ()) -> None:
-        head, *rows = cells(table)
-        self.note(f"\n{caption}")
-        if self._console.is_terminal:
-            columns = (Column(Text(name), overflow="fold") for name in head)
-            shown = Table(*columns, box=box.SIMPLE_HEAD)
+        """A table that is wider than the window continues below, so that no number is ever cut."""
+        first, *others = map(_padded, zip(*cells(table), strict=True))
+        room = self._console.width if self._console.is_terminal else math.inf
+        blocks = [first]
+        for column in others:
+            if blocks[-1] is not first and cell_len(f"{blocks[-1][0]}  {column[0]}") > room:
+                blocks.append(first)
+            blocks[-1] = [f"{left}  {right}" for left, right in zip(blocks[-1], column, strict=True)]
+        for above, (head, *rows) in zip_longest([f"\n{caption}"], blocks, fillvalue=""):
+            self.note(above)
+            self._console.print(head.rstrip(), style="bold", soft_wrap=True)
             for row in rows:
-                shown.add_row(*map(Text, row))
-            self._console.print(shown)
-        else:
-            widths = [max(map(len, column)) for column in zip(head, *rows, strict=True)]
-            for row in (head, *rows):
-                self.note("  ".join(map(str.ljust, row, widths)).rstrip())
+                self.note(row.rstrip())
         for note in notes:
             self.note(note)
 
@@ -110,6 +111,11 @@ class Terminal(Progress):
         written = "Tables, figures and report.html" if figures else "Tables"
         notes += ["", _answer(results), f"{written}: {folder}"]
         self.show_table(caption, table, notes)
+
+
+def _padded(column: Sequence[str]) -> list[str]:
+    width = max(map(cell_len, column))
+    return [set_cell_size(text, width) for text in column]
 
 
 def _answer(results: Results) -> str:
