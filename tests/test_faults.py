@@ -108,6 +108,15 @@ def test_a_sweep_carries_on_after_kills_and_a_full_disk(sweep):
     assert_carries_on(sweep, expected)
 
 
+def test_a_report_that_cannot_even_record_its_failure_prints_no_traceback(sweep, monkeypatch):
+    monkeypatch.setattr("fmri_cli.core.parallel.wait_until_safe_to_fork", lambda: True)
+    monkeypatch.setattr(evaluate.Run, "report", lambda *_: [faults.full(0)(), Path("table").touch()])
+    with Path("errors").open("a") as errors:
+        status, _ = Forked(lambda: [setattr(sys, "stderr", errors), sweep()][1]).result()
+    said = Path("errors").read_text()
+    assert status == 1 and "This job failed: No space is left" in said and "Traceback" not in said
+
+
 @pytest.mark.parametrize("fault", [faults.read_only("cache"), faults.full(20, "cache")])
 def test_a_cache_that_takes_nothing_is_reported_once_and_holds_no_space(fault):
     work = command(*LINEAR)
@@ -175,8 +184,10 @@ def test_a_damaged_record_costs_no_fit_and_lets_no_other_run_in():
     work = command(*LINEAR)
     work()
     expected, path = results("run"), Path("run/run.json")
-    for damage in (*DAMAGES[:2], lambda content: content.replace(b'"identity": "', b'"identity": "x')):
+    for damage in DAMAGES:
         path.write_bytes(damage(path.read_bytes()))
+        with pytest.raises(UserError, match=r"run\.json is damaged"):
+            predict("run", *DATA)
         with pytest.raises(UserError, match="Choose another out"):
             command(*TUNED)()
         assert_carries_on(work, expected)

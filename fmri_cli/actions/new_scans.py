@@ -92,10 +92,11 @@ def already_met(
     """For each fit, the cohort's people that it was trained on, and the others of their `cv.group`."""
     copies = seen.copies(cohort)
     new = cohort.listed.assign(digest=cohort.listed["digest"].map(lambda own: copies.get(own, own)))
+    anybody = in_both(seen.listed, new, shared_ids)  # as a rule nobody, which settles it for every fit
     found: dict[frozenset[str], set[str]] = {}
     for people in set(trained_on):
         old = seen.listed.assign(included=seen.listed["included"] & seen.listed["person"].isin(people))
-        found[people] = in_both(old, new, shared_ids)
+        found[people] = in_both(old, new, shared_ids) if anybody else set()
         if shared_ids and seen.group in new and seen.group != "site":
             related = new[seen.group].isin(old.loc[old["included"], seen.group].dropna())
             found[people].update(new.loc[related, "person"])

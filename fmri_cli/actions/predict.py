@@ -5,34 +5,29 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import torch
 from omegaconf import DictConfig, OmegaConf
 
 from fmri_cli.actions.experiment import General
 from fmri_cli.actions.new_scans import OneScan, already_met, in_atlases, in_classes, load_new
 from fmri_cli.actions.saved import Fold, UsesRun, folds_of
+from fmri_cli.actions.scoring import Scorer
 from fmri_cli.actions.sections import own_settings, resolve, target
 from fmri_cli.config import compose
-from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.hashing import digest
 from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import UserPath, parse
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.data.source import Source
-from fmri_cli.evaluation.predictions import probability_columns
 from fmri_cli.features.fitted import covariate_notes
 from fmri_cli.reporting.derived import DerivedFolder
 from fmri_cli.reporting.prediction import FILES, NOTICE, Prediction
 from fmri_cli.reporting.runs import Run, load_run
 from fmri_cli.reporting.terminal import Terminal
 from fmri_cli.training.backend import choose_device
-from fmri_cli.training.restore import Unsuitable
 from fmri_cli.training.seen import Seen
 
-_SCANS_AT_ONCE = 128
 _PREPROCESSING = ("pipeline", "strategy")
 
 
@@ -67,7 +62,7 @@ def run(config: DictConfig, *, sweep: bool = False) -> Path:
             whole, seen, [f.trained_on for fs in models.values() for f in fs], settings.shared_ids
         )
         met_by = {name: met[at * len(folds) :][: len(folds)] for at, name in enumerate(models)}
-        scorer = _Scorer(cohort, choose_device(general.device), cache, terminal)
+        scorer = Scorer(cohort, choose_device(general.device), cache, terminal)
         scored = {name: scorer.score(models[name], met_by[name]) for name in models}
     prediction = Prediction(
         cohort,
@@ -132,50 +127,3 @@ def _differences(trained: Run, folds: Sequence[Fold], source: Source, cohort: Co
         yield f"The run saw {lengths.min()} to {lengths.max()} frames a scan. Shorter or longer: {some(odd)}."
     fitted = (pair for fold in folds for pair in fold.saved.transforms(torch.device("cpu")))
     yield from covariate_notes(fitted, cohort.scans)
-
-
-@dataclass(frozen=True)
-class _Scorer:
-    cohort: Cohort
-    device: torch.device
-    cache: Cache
-    progress: Progress
-
-    def score(self, folds: Sequence[Fold], met: Sequence[set[str]]) -> tuple[pd.DataFrame, dict[str, str]]:
-        """Each fit's probabilities for the people it has not `met`, and remarks by scan."""
-        tables, remarks = [], dict[str, str]()
-        # Scans of one length have inputs of one shape, and are too short for the recipe all or none.
-        alike = self.cohort.scans.groupby(list(self.cohort.scans.filter(["frames", "tr"])), dropna=False)
-        with self.progress.task(f"Applying {folds[0].saved.recipe.name}", len(self.cohort.scans)) as advance:
-            for _, group in alike:
-                for rows in np.array_split(group.index, -(-len(group) // _SCANS_AT_ONCE)):
-                    part = self.cohort.take(rows)
-                    found, remark = self._of_part(part, folds, met)
-                    tables += found
-                    remarks |= dict.fromkeys(part.scans["scan"], remark) if remark else {}
-                    advance(len(rows))
-        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(), remarks
-
-    def _of_part(
-        self, part: Cohort, folds: Sequence[Fold], met: Sequence[set[str]]
-    ) -> tuple[list[pd.DataFrame], str]:
-        tables, remark, examples, reads = [], "", None, None
-        for number, fold in sorted(enumerate(folds), key=lambda pair: pair[1].saved.reads):
-            if part.scans["person"].isin(met[number]).all():
-                continue
-            try:
-                if examples is None or reads != fold.saved.reads:
-                    examples, reads = fold.saved.examples(part, self.device, self.cache), fold.saved.reads
-                applied = fold.saved.on(examples)
-            except Unsuitable as error:
-                remark = str(error)
-                continue
-            rows = np.flatnonzero(~examples.rows["person"].isin(met[number]))
-            probabilities = applied.probabilities(rows)
-            if not np.isfinite(probabilities).all():
-                raise UserError(f"The model gave values that are not numbers for {some(part.scans['scan'])}.")
-            remark = "the end was cut off, to the length of the training scans" if applied.cropped else remark
-            table = examples.rows.iloc[rows].filter(["person", "scan", "segment", "site", "label"])
-            columns = dict(zip(probability_columns(part.classes), probabilities.T, strict=True))
-            tables.append(table.assign(fit=number, **columns))
-        return tables, remark

@@ -14,6 +14,7 @@ from fmri_cli.actions.experiment import Experiment
 from fmri_cli.config import compose
 from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError
+from fmri_cli.core.files import read_checked
 from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import Settings, UserPath
 from fmri_cli.data.cohort import Cohort
@@ -24,7 +25,7 @@ from fmri_cli.training.backend import choose_device
 from fmri_cli.training.recipe import Recipe
 from fmri_cli.training.replay import check_answers
 from fmri_cli.training.restore import Applied, Examples, SavedFit
-from fmri_cli.training.store import fit_path
+from fmri_cli.training.store import REPAIR, fit_path
 
 
 class UsesRun(Settings):
@@ -43,6 +44,8 @@ class Fold:
 
 def folds_of(run: Run, model: str | None = None, *, accept_edits: bool = False) -> list[Fold]:
     """The fits of the run's model, or of one of its baselines."""
+    if not read_checked(run.path / "run.json"):  # which says what the classes are
+        raise UserError(f"{run.path / 'run.json'} is damaged. {REPAIR}")
     table, folder, folds = run.splits, run.path / "fits" / (model or run.model), []
     owners = dict(zip(table.get("unit", table["person"]), table["person"], strict=True))
     for repeat, number in table[["repeat", "fold"]].drop_duplicates().to_numpy().tolist():
@@ -99,7 +102,8 @@ def open_study(
         config.device = "auto"
     if not Path(config.data.root).expanduser().is_dir():  # the run comes from another machine
         config.data.root = compose([]).data.root
-    experiment = Experiment.of(OmegaConf.unsafe_merge(config, _typed(command, run) if command else {}))  # type: ignore[arg-type]
+    config.merge_with(_typed(command, run) if command else {})
+    experiment = Experiment.of(config, lambda _: folds[0].saved.recipe)  # no default recipe is needed
     advice = (
         f"If its data have moved, say where to, as in data={run.facts['data']} data.root=... or data.path=..."
     )

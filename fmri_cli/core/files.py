@@ -64,8 +64,8 @@ def write_bytes(path: Path, content: bytes, *, sync: bool = True) -> None:
         file.write(content)
 
 
-def write_json(path: Path, value: Any, *, sync: bool = True) -> None:
-    write_bytes(path, (json.dumps(value, indent=1, allow_nan=False) + "\n").encode(), sync=sync)
+def write_json(path: Path, value: Any) -> None:
+    write_bytes(path, (json.dumps(value, indent=1, allow_nan=False) + "\n").encode())
 
 
 def write_checked(path: Path, record: Mapping[str, Any]) -> None:
@@ -75,7 +75,7 @@ def write_checked(path: Path, record: Mapping[str, Any]) -> None:
 
 def read_checked(path: Path) -> dict[str, Any] | None:
     """None if the file is missing or damaged."""
-    with suppress(FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+    with suppress(FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError):
         record: dict[str, Any] = json.loads(path.read_bytes())
         if record.pop("checksum") == digest(record):
             return record

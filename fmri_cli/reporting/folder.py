@@ -1,6 +1,5 @@
 """A run's folder: who may write to it, and what is written."""
 
-import json
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -12,7 +11,7 @@ from filelock import FileLock, Timeout
 from pydantic_core import to_jsonable_python
 
 from fmri_cli.core.errors import UserError, some
-from fmri_cli.core.files import PARTIAL, read_checked, remove, write_bytes, write_csv, write_json
+from fmri_cli.core.files import PARTIAL, read_checked, remove, write_bytes, write_checked, write_csv
 from fmri_cli.core.hashing import digest
 from fmri_cli.core.progress import Progress
 from fmri_cli.reporting import report
@@ -61,22 +60,19 @@ class RunFolder:
     def record(self) -> dict[str, Any]:
         """This run's `run.json`; empty if it is missing or damaged. Refuses a folder that is not ours."""
         taken = [name for name in (*FILES, "fits", "run.json") if (self.path / name).exists()]
-        identity = None
-        with suppress(FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-            record = json.loads((self.path / "run.json").read_bytes())
-            if (identity := record["identity"]) == self.identity:
-                return record
-        if not taken or self._is_marked():
-            return {}
-        if identity is None:
+        if not (record := read_checked(self.path / "run.json")):
+            if not taken or self._is_marked():
+                return {}
             raise UserError(
                 f"{self.path} has no valid run.json, and files that a run overwrites: {some(taken)}. "
                 "Choose another out."
             )
-        raise UserError(
-            f"{self.path} holds a different run: its data, settings or code are not this command's. "
-            "Choose another out, or move that folder away."
-        )
+        if record["identity"] != self.identity:
+            raise UserError(
+                f"{self.path} holds a different run: its data, settings or code are not this command's. "
+                "Choose another out, or move that folder away."
+            )
+        return record
 
     def fits(self, model: str) -> Path:
         return self.path / "fits" / model
@@ -144,4 +140,4 @@ class RunFolder:
         write_csv(self.path / "splits.csv", results.plan.table)
 
     def _write_record(self, facts: Mapping[str, Any]) -> None:
-        write_json(self.path / "run.json", {"format": FORMAT, "identity": self.identity, **facts})
+        write_checked(self.path / "run.json", {"format": FORMAT, "identity": self.identity, **facts})

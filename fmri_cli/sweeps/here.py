@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
-from functools import partial
-from importlib import import_module
+from functools import cache, partial
 
 from hydra.core.utils import run_job
 from hydra.types import HydraContext
@@ -21,7 +20,6 @@ from fmri_cli.sweeps.worker import other_action
 
 # Enough that few fits end alone on the device, and few enough that results keep arriving.
 _FITS_IN_ONE_QUEUE = 80
-_DRAWING = ("fmri_cli.reporting.figures", "fmri_cli.reporting.report", "matplotlib.backends.backend_pdf")
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class Here:
         reports.wait()
         for job in jobs:
             if self.record.read(job.overrides).status == "started":
-                self.record.fail(job.overrides, UserError("The process that wrote its report was killed."))
+                self.record.fail(job.overrides, UserError("The process that wrote its report ended early."))
 
     def _job(self, job: Job, reports: Background, config: DictConfig) -> None:
         with self.record.attempt(job.overrides, job.run.folder.path if job.run else None):
@@ -58,15 +56,24 @@ class Here:
             run.introduce()
             results, facts = run.fit()
             run.show(results)
-            for module in _DRAWING:  # once here, and not in every fork
-                import_module(module)
+            if run.experiment.general.figures:
+                _load_drawing()
 
             def report() -> None:
-                with self.record.attempt(job.overrides, run.folder.path):
+                # On a full disk the failure is printed, but cannot be recorded.
+                with suppress(OSError), self.record.attempt(job.overrides, run.folder.path):
                     run.report(results, facts)
                     self.record.finish(job.overrides, run.folder.path)
 
             reports.start(report)
+
+
+@cache
+def _load_drawing() -> None:
+    """Once here, and not in every fork."""
+    from fmri_cli.reporting.figures import warm_up
+
+    warm_up()
 
 
 def _batches(jobs: Sequence[Job]) -> Iterator[list[Job]]:

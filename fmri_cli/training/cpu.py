@@ -1,6 +1,5 @@
 """Many fits on the CPU: one per core, which is faster than sharing each small operation between cores."""
 
-import ctypes
 import multiprocessing
 import signal
 import sys
@@ -13,6 +12,7 @@ from typing import Any
 import torch
 
 from fmri_cli.core.errors import UserError
+from fmri_cli.core.memory import keep_freed_memory
 from fmri_cli.core.parallel import cores, exit_with_parent, wait_until_safe_to_fork
 from fmri_cli.core.progress import Advance
 from fmri_cli.features.batching import spread, torch_threads
@@ -26,7 +26,6 @@ Attempt = tuple[int, Fit | UserError]
 
 _POLL_SECONDS = 0.2
 _GRAM_ENTRIES_AT_ONCE = 250_000_000  # decomposing takes about 24 bytes for each
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def complete(job: Job, inputs: ScanInputs, backend: Backend, on_pause: Callable[[Pause], object]) -> Fit:
@@ -52,7 +51,7 @@ def run_estimators(
     jobs: Sequence[Job], inputs: ScanInputs, backend: Backend, advance: Advance
 ) -> Iterator[Attempt]:
     """Estimators draw no random numbers and share a Gram matrix, so threads suit them."""
-    _keep_freed_memory()
+    keep_freed_memory()
     most = max(1, _GRAM_ENTRIES_AT_ONCE // len(jobs[0].train.rows) ** 2)
     for attempt in spread(
         lambda index: (index, _attempt(jobs[index], inputs, backend, id)),
@@ -100,16 +99,9 @@ def _train_here(
 def _train(
     job: Job, inputs: ScanInputs, backend: Backend, threads: int, on_pause: Callable[..., object]
 ) -> Fit | UserError:
-    _keep_freed_memory()
+    keep_freed_memory()
     with torch_threads(threads), torch.random.fork_rng(devices=[]):
         return _attempt(job, inputs, backend, on_pause)
-
-
-def _keep_freed_memory() -> None:
-    """Stop glibc from returning each step's tensors to the system, only to fault them in again."""
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
 @dataclass(frozen=True)

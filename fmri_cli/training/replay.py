@@ -7,7 +7,9 @@ and the model. Code of another hash must give these answers again. One fit speak
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -85,12 +87,13 @@ def _settings(recipe: Recipe) -> str:
 def _outline(cohort: Cohort, recipe: Recipe) -> dict[str, Any]:
     """Scans as long as the cohort's longest and shortest, with its commonest values. It names nobody."""
     scans = cohort.scans
-    ends = scans.loc[[scans["frames"].idxmax(), scans["frames"].idxmin()]].filter(["frames", "tr"])
-    corrected = (column for columns in recipe.correction.columns.values() for column in columns)
-    for column in scans.filter(sorted({*DEMOGRAPHICS, *corrected} - {*ends})):
-        ends[column] = next(iter(scans[column].value_counts().index), None)
+    read = {*DEMOGRAPHICS, *chain(*recipe.correction.columns.values())} & {*scans}
+    columns = {name: [mode(scans[name].dropna().tolist() or [None])] * 2 for name in sorted(read)}
+    ends = [scans["frames"].argmax(), scans["frames"].argmin()]
+    for name in sorted({"frames", "tr"} & {*scans}):
+        columns[name] = [None if pd.isna(value) else value for value in scans[name].iloc[ends].tolist()]
     return {
-        "columns": ends.astype(object).where(ends.notna(), None).to_dict("list"),
+        "columns": columns,
         "regions": [[atlas, series[0].shape[1]] for atlas, series in cohort.series.items()],
         "scale": float(f"{next(iter(cohort.series.values()))[0].std(axis=0).mean():.1g}"),
     }

@@ -1,7 +1,6 @@
 """Fits on disk: tensors as safetensors, the rest as JSON. The JSON is written last, and vouches for both."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import safetensors.numpy
 from pydantic_core import to_jsonable_python
 
 from fmri_cli.core.errors import UserError
-from fmri_cli.core.files import write_bytes, write_json
+from fmri_cli.core.files import write_bytes
 from fmri_cli.core.hashing import digest
 from fmri_cli.evaluation.splits import ROLES, Split
 from fmri_cli.models.base import Shapes
@@ -40,14 +39,15 @@ def save_fit(folder: Path, fit: Fit, identity: str, recipe: Recipe) -> None:
         "identity": identity,
         "recipe": _describe(recipe),
         "seconds": fit.seconds,
-        "shapes": asdict(fit.shapes),
-        "history": asdict(fit.history),
-        "split": asdict(fit.split),
+        "shapes": vars(fit.shapes),
+        "history": vars(fit.history),
+        "split": vars(fit.split),
         "probabilities": fit.probabilities.tolist(),
     }
     sync = fit.seconds > 1  # a quicker fit that a power cut has damaged is simply made again
     write_bytes(path.with_suffix(".safetensors"), tensors, sync=sync)
-    write_json(path, record | {"checksum": digest(record, tensors)}, sync=sync)
+    text = json.dumps(record | {"checksum": digest(record, tensors)}, allow_nan=False)  # indenting is slow
+    write_bytes(path, text.encode(), sync=sync)
 
 
 def load_fit(path: Path, identity: str | None = None) -> Fit | None:
