@@ -49,7 +49,7 @@ def test_trimming_drops_what_was_used_longest_ago_and_nothing_foreign():
     for number in range(4):
         fetch(Cache(Path("cache"), 1e9, Progress()), number, [])
         os.utime(next(Path("cache").rglob(f"{digest(number)}*")), (number, number))
-    cache, made = Cache(Path("cache"), 3500, Progress()), []
+    cache, made = Cache(Path("cache"), 4500, Progress()), []
     fetch(cache, 0, made)
     fetch(cache, 4, made)
     cache.trim()
@@ -57,6 +57,24 @@ def test_trimming_drops_what_was_used_longest_ago_and_nothing_foreign():
         fetch(cache, number, made)
     assert made == [4, 1, 2]
     assert Path("cache/notes.txt").exists()
+
+
+def test_a_large_cache_is_walked_only_when_it_is_nearly_full(monkeypatch):
+    for number in range(2048):
+        path = Path(f"cache/arrays/{number % 256:02x}/{number}.entry")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(bytes(100))
+    walked, scandir = [], os.scandir
+    for limit, folders, left in [(300_000, 16, 2049), (200_000, 256, 1580)]:
+        cache = Cache(Path("cache"), limit, Progress())
+        fetch(cache, limit % 251, [])
+        walked.clear()
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "scandir", lambda folder: walked.append(folder) or scandir(folder))
+            cache.trim()
+            cache.trim()
+        assert len(walked) == folders
+        assert len(list(Path("cache").rglob("*.entry"))) == pytest.approx(left, abs=5)
 
 
 WRITER = """

@@ -26,7 +26,8 @@ pytestmark = [
     pytest.mark.usefixtures("no_figures"),
     pytest.mark.skipif(sys.platform != "linux", reason="needs to fork"),
 ]
-DATA = ("data.size=16", "data.regions=6", "data.length=40", "data.rescanned=0", "data.sites=1")
+# With fewer regions, nothing would be cached.
+DATA = ("data.size=16", "data.regions=64", "data.length=40", "data.rescanned=0", "data.sites=1")
 LINEAR = (*DATA, "model=linear", "cv.folds=2", "baselines=[]")
 TUNED = (*LINEAR, "tune.connectivity=[pearson,log]", "tune.folds=2")
 SWEEP = ("-m", *LINEAR, "cv.seed=0,1", "out=run")
@@ -80,8 +81,9 @@ def test_a_killed_run_carries_on(overrides, every):
 def test_a_run_that_dies_inside_a_write_carries_on():
     work = command(*LINEAR)
     expected = undisturbed(work)
-    for size in (50, 700, 2000):  # in the cache, then ever later in the run's folder
-        assert Forked(work, faults.killed_inside_a_write(size)).result()[0] == -signal.SIGXFSZ
+    for size, cache_gb in ((50, 1), (700, 0), (9000, 0)):  # in the cache, in run.json, in a fit
+        doomed = command(*LINEAR, f"cache_gb={cache_gb}")
+        assert Forked(doomed, faults.killed_inside_a_write(size)).result()[0] == -signal.SIGXFSZ
         assert size in [path.stat().st_size for path in litter()]
     assert_carries_on(work, expected)
 

@@ -26,10 +26,9 @@ Regions = Mapping[str, pd.DataFrame]
 class OneScan(Table):
     """`path` is the scan itself, and its name is the person's id."""
 
-    def _sheet(self) -> Sheet:
-        assert self.path
-        person = Path(self.path.name.removesuffix(".gz")).stem
-        return Sheet(str(self.path), pd.DataFrame({"person": [person], "path": [self.path.name]}))
+    def _sheet(self, path: Path, no_header: str) -> Sheet:
+        person = Path(path.name.removesuffix(".gz")).stem
+        return Sheet(str(path), pd.DataFrame({"person": [person], "path": [path.name]}))
 
 
 def load_new(source: Source, regions: Regions, cache: Cache, progress: Progress) -> Cohort:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import random
 import threading
 import time
 from collections.abc import Callable
@@ -19,7 +20,10 @@ from fmri_cli.core.progress import Progress
 
 Arrays = dict[str, np.ndarray]
 _CHECKSUM_LENGTH = len(digest())
-_ABANDONED_SECONDS = 3600
+_Entry = tuple[int, int, str]  # when it was last used, its size and its path
+_ABANDONED = 3600  # seconds
+_FOLDERS, _SAMPLED, _TELLING_SAMPLE = 256, 16, 100
+_AFTER_TRIMMING, _ROOMY = 0.8, 0.9  # shares of the limit. The gap spares the next runs a look at every entry
 _noting = threading.Lock()
 _unwritable: set[Path] = set()  # said once in a process, however many runs it makes
 
@@ -52,7 +56,7 @@ class Cache:
         self._folder = folder / "arrays"
         self._limit_bytes = limit_bytes
         self._progress = progress
-        self._written = 0
+        self._written = self._trimmed = 0
         self._stored: list[Path] = []
         self._writable = True
 
@@ -101,19 +105,38 @@ class Cache:
                 self._progress.note(f"Going on without the cache at {self._folder}: {error.strerror}.")
 
     def trim(self) -> None:
-        """Delete the entries used longest ago until the cache fits its limit, and killed writers' parts."""
-        if not self._written:
+        """If the cache has outgrown its limit, delete the entries used longest ago."""
+        added, self._trimmed = self._written - self._trimmed, self._written
+        if not added:
             return
+        # Keys spread evenly over the folders, so a few of them show that a large cache has room.
+        folders = random.Random().sample(range(_FOLDERS), _FOLDERS)
+        entries = self._entries(folders[:_SAMPLED])
+        estimate = _size(entries) * _FOLDERS / _SAMPLED + added
+        if len(entries) >= _TELLING_SAMPLE and estimate < _ROOMY * self._limit_bytes:
+            return
+        entries += self._entries(folders[_SAMPLED:])
+        if (total := _size(entries)) > self._limit_bytes:
+            for _, size, path in sorted(entries):
+                if total <= _AFTER_TRIMMING * self._limit_bytes:
+                    break
+                remove(Path(path))
+                total -= size
+
+    def _entries(self, folders: list[int]) -> list[_Entry]:
+        """What killed writers have left in these folders is deleted on the way."""
         entries = []
-        for path in self._folder.glob("??/*.entry*"):
-            with suppress(OSError):  # another process may be trimming too
-                status = path.stat()
-                if not PARTIAL.fullmatch(path.name):
-                    entries.append((status.st_mtime_ns, status.st_size, path))
-                elif time.time() - status.st_mtime > _ABANDONED_SECONDS:
-                    path.unlink()
-        total = 0
-        for _, size, path in sorted(entries, reverse=True):
-            total += size
-            if total > self._limit_bytes:
-                remove(path)
+        for number in folders:
+            with suppress(OSError), os.scandir(self._folder / f"{number:02x}") as files:
+                for file in files:
+                    with suppress(OSError):  # another process may be trimming too
+                        status = file.stat()
+                        if file.name.endswith(".entry"):
+                            entries.append((status.st_mtime_ns, status.st_size, file.path))
+                        elif PARTIAL.fullmatch(file.name) and time.time() - status.st_mtime > _ABANDONED:
+                            remove(Path(file.path))
+        return entries
+
+
+def _size(entries: list[_Entry]) -> int:
+    return sum(size for _, size, _ in entries)

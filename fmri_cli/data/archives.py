@@ -1,12 +1,12 @@
 """Reading files out of a tar archive. Nothing is unpacked to disk, so no member can be written anywhere."""
 
-import gzip
 import re
 import tarfile
 import threading
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
+
+from isal import igzip, isal_zlib
 
 from fmri_cli.core.errors import UserError
 
@@ -30,7 +30,7 @@ class Archive:
             if self._contents is None:
                 try:
                     self._contents = dict(self._read())
-                except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+                except (tarfile.TarError, EOFError, isal_zlib.error, igzip.BadGzipFile) as error:
                     raise UserError(
                         f"{self.path} is cut off, damaged or not a tar archive ({error}). Download it again."
                     ) from None
@@ -39,7 +39,7 @@ class Archive:
     def _read(self) -> Iterator[tuple[str, bytes]]:
         with self.path.open("rb") as raw:
             # Browsers unpack the gzip layer, and may keep the name.
-            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+            file = igzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
             with tarfile.open(fileobj=file, mode="r:", tarinfo=_Header) as archive:
                 total = 0
                 for count, member in enumerate(archive, 1):
