@@ -17,7 +17,7 @@ from fmri_cli.models.gnn_lstm import GnnLstm
 from fmri_cli.models.layers import Dropout, GraphConv
 from fmri_cli.models.linear import Linear
 from fmri_cli.models.pooling import DGPool
-from fmri_cli.models.ridge import ridge_path, spectrum_of_gram, spectrum_of_rows
+from fmri_cli.models.ridge import Problem
 from tests.helpers import ABIDE, QUICK, SMALL, options, read, run, score
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -107,11 +107,16 @@ def test_dropout_drops_its_share_and_keeps_the_mean(rate):
 
 
 @pytest.mark.parametrize("features", [5, 80])
-@pytest.mark.parametrize("spectrum", [spectrum_of_rows, lambda rows: spectrum_of_gram(rows @ rows.T)])
+@pytest.mark.parametrize("spectrum", ["rows", "gram"])
 def test_ridge_path_matches_scikit_learn(features, spectrum):
     random = np.random.default_rng(0)
     values, targets = random.normal(3, 2, (30, features)), np.eye(3)[random.integers(3, size=30)]
-    duals, left_out = ridge_path(*spectrum(torch.tensor(values)), torch.tensor(targets), [0.01, 2.0])
+    problem, rows = (
+        Problem(torch.tensor(targets), torch.ones(30, 1).double() / 30**0.5, [0.01, 2.0]),
+        torch.tensor(values),
+    )
+    found = problem.spectrum_of_rows(rows) if spectrum == "rows" else problem.spectrum_of_gram(rows @ rows.T)
+    duals, left_out, _ = problem.path(*found)
     for index, alpha in enumerate(values.var(0).sum() * np.array([0.01, 2.0])):
         np.testing.assert_allclose(
             duals[index].T.numpy() @ values, Ridge(alpha).fit(values, targets).coef_, atol=1e-8

@@ -3,11 +3,13 @@
 from typing import Annotated, Any, Literal
 
 import pandas as pd
+import torch
+from torch import Tensor
 
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.settings import ONE_OR_LIST, Settings
 from fmri_cli.features import covariates
-from fmri_cli.features.scans import Batch
+from fmri_cli.features.scans import Batch, TrainingScans
 
 Columns = Annotated[tuple[str, ...], ONE_OR_LIST]
 CORRECTED = ("connectivity", "edges", "slow", "asymmetry")  # the inputs that a correction reaches
@@ -43,6 +45,13 @@ class Correction(Settings):
     def per_new_scan(self, scans: pd.DataFrame) -> Batch:
         """For a saved fit. Nothing is learned, so a column may be unknown or absent."""
         return {name: covariates.per_new_scan(scans, columns) for name, columns in self.columns.items()}
+
+
+def removed_effects(train: TrainingScans) -> Tensor:
+    """The columns `(scans, effects)` whose effects this fold's corrections have taken out."""
+    names = [name for name in ("confounds", "batch") if train.has(name)]
+    designs = [covariates.encode(train.take(name), covariates.fit(train, name)) for name in names]
+    return torch.column_stack([train.weights.new_empty(len(train.weights), 0), *designs])
 
 
 def _check_column(scans: pd.DataFrame, column: str) -> None:

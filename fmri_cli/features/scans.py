@@ -146,6 +146,16 @@ class TrainingScans:
     def take(self, name: str) -> Tensor:
         return self._inputs.take(name, self._rows)
 
+    def has(self, name: str) -> bool:
+        return name in self._inputs.tensors
+
+    def by_person(self, rows: Tensor) -> Tensor:
+        """From a row for each scan to each person's mean."""
+        if bool((self.people == torch.arange(len(rows), device=rows.device)).all()):  # one scan each
+            return rows
+        sums = rows.new_zeros(int(self.people.max()) + 1, rows.shape[1])
+        return sums.index_add_(0, self.people, rows).div_(self.people.bincount().unsqueeze(1))
+
     def labels_of_people(self, labels: Tensor) -> Tensor:
         """From one label per scan to one per person."""
         return labels.new_empty(int(self.people.max()) + 1).scatter_(0, self.people, labels)

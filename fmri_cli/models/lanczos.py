@@ -19,22 +19,27 @@ def inner_folds(targets: Tensor) -> Tensor:
     return targets.argmax(1).argsort(stable=True).argsort() % FOLDS
 
 
-def ridge_path(gram: Tensor, targets: Tensor, penalties: Sequence[float]) -> tuple[Tensor, Tensor, Tensor]:
-    """Dual weights and held-out predictions, each `(penalties, people, classes)`, and their intercepts.
+def ridge_path(
+    gram: Tensor, targets: Tensor, free: Tensor, penalties: Sequence[float]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """What `ridge.Problem.path` returns, with a tenth of the people left out at a time.
 
-    `gram` is centred. It stops once the best penalty and its neighbours are solved. Much smaller ones are
-    then only approximate.
+    It stops once the best penalty and its neighbours are solved. Much smaller ones are then only approximate.
     """
     fold, everybody = inner_folds(targets), torch.arange(len(gram), device=gram.device)
     inside = 1 - nn.functional.one_hot(fold, FOLDS + 1).T.unsqueeze(1).to(gram)  # the last set is everybody
     ridges = gram.diagonal().double().mean() * targets.new_tensor(penalties)
 
-    def mean(vectors: Tensor) -> Tensor:
-        return (vectors * inside).sum(-1, keepdim=True) / inside.sum(-1, keepdim=True)
+    inverse = torch.linalg.pinv((inside * free.T) @ free, hermitian=True, rtol=1e-9)
 
-    # Shapes are (sets, classes, [steps,] people). Centring within a set is what leaves its intercept free.
+    def explained(vectors: Tensor) -> Tensor:
+        """What the free effects, fitted within each set, give for everybody."""
+        return ((vectors * inside).double() @ free @ inverse @ free.T).to(gram)
+
+    # Shapes are (sets, classes, [steps,] people).
     wanted = targets.T[:-1].to(gram)  # the last class is what the others leave
-    vector = (wanted - mean(wanted)) * inside
+    without = explained(wanted)
+    vector = (wanted - without) * inside
     size = vector.norm(dim=-1, keepdim=True)
     basis = gram.new_empty(*vector.shape[:2], _MAX_STEPS, len(gram))
     images, reduced = torch.empty_like(basis), gram.new_zeros(*basis.shape[:3], _MAX_STEPS)
@@ -42,25 +47,25 @@ def ridge_path(gram: Tensor, targets: Tensor, penalties: Sequence[float]) -> tup
     for step in range(_MAX_STEPS):
         basis[:, :, step] = torch.where(length > noise, vector / length, 0)
         image = basis[:, :, step] @ gram
-        images[:, :, step] = image = image - mean(image)
+        images[:, :, step] = image = image - explained(image)
         vector, known = image * inside, basis[:, :, : step + 1]
         noise = 1e-5 * vector.norm(dim=-1, keepdim=True)
         for _ in range(2):  # twice keeps the basis orthogonal in float32
             overlaps = vector.unsqueeze(2) @ known.mT
             reduced[:, :, step, : step + 1] += overlaps.squeeze(2)
             vector = vector - (overlaps @ known).squeeze(2)
-        vector = (vector - mean(vector)) * inside
+        vector = (vector - explained(vector)) * inside
         length = vector.norm(dim=-1, keepdim=True)
         if (step + 1) % _STEPS_BETWEEN_CHECKS:
             continue
         weights = _solve(reduced[:, :, : step + 1, : step + 1], ridges).to(gram)
-        predicted = (size.unsqueeze(-1) * weights) @ images[:, :, : step + 1] + mean(wanted).unsqueeze(-1)
+        predicted = (size.unsqueeze(-1) * weights) @ images[:, :, : step + 1] + without.unsqueeze(2)
         held_out = _with_last_class(predicted[fold, :, :, everybody].permute(2, 0, 1), 1)
         best = int((held_out - targets).square().sum((1, 2)).argmin())
         if (length * weights[..., -1].abs())[..., max(best - 1, 0)].max() < _TOLERANCE:
             break
     duals = _with_last_class(((size.unsqueeze(-1) * weights) @ known)[-1].permute(1, 2, 0), 0)
-    return duals - duals.mean(1, keepdim=True), held_out, _with_last_class(mean(wanted)[fold, :, 0], 1)
+    return duals, held_out, _with_last_class(without[fold, :, everybody], 1)
 
 
 def _with_last_class(others: Tensor, total: float) -> Tensor:

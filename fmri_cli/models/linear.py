@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from fmri_cli.features.scans import TrainingScans
 from fmri_cli.models.base import Estimator, Shapes
 from fmri_cli.models.history import History
-from fmri_cli.models.ridge import EXACT_UP_TO, Ridge, Spectrum, spectrum_of_gram, spectrum_of_rows
+from fmri_cli.models.ridge import EXACT_UP_TO, Problem, Spectrum
 
 Penalties = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 
@@ -29,27 +29,23 @@ class Linear(Estimator):
         self.register_buffer("bias", torch.zeros(shapes.classes))
 
     def fit(self, train: TrainingScans, labels: Tensor) -> History:
-        name = self.inputs[0]
-        targets = nn.functional.one_hot(train.labels_of_people(labels), len(self.bias)).double()
-        people = len(targets)
-        share = train.weights * people  # a person is the mean of their scans
+        name, problem = self.inputs[0], Problem.of(train, labels, len(self.bias), self.penalties)
+        people = len(problem.targets)
         few_features = self.weight.shape[1] <= min(people / 2, EXACT_UP_TO)
 
         def gram() -> Tensor:
-            by_scan = _mean_by_person(train.gram(name), share, train.people)
-            return _mean_by_person(by_scan.T, share, train.people)
+            return train.by_person(train.by_person(train.gram(name)).T)
 
         def spectrum() -> Spectrum:
-            if not few_features:
-                return spectrum_of_gram(gram())
-            return spectrum_of_rows(
-                _mean_by_person(train.take(name).flatten(1).double(), share, train.people)
-            )
+            if few_features:
+                return problem.spectrum_of_rows(train.by_person(train.take(name).flatten(1).double()))
+            return problem.spectrum_of_gram(gram())
 
         if few_features or people <= EXACT_UP_TO:  # a sweep over penalties shares the spectrum
-            ridge = Ridge.of_spectrum(train.remembered(name, "spectrum", spectrum), targets, self.penalties)
+            ridge = problem.solve(train.remembered(name, "spectrum", spectrum))
         else:
-            ridge = Ridge.of_gram(gram(), targets, self.penalties)
+            ridge = problem.solve_gram(gram())
+        share = train.weights * people  # a person is the mean of their scans
         # One pass over the scans gives each class's weights and, in a last row, the mean scan.
         factors = torch.column_stack([ridge.duals[train.people] * share.unsqueeze(1), train.weights]).T
         parts = train.map(name, lambda values, at: factors[:, at] @ values.flatten(1).double())
@@ -66,10 +62,3 @@ class Demographics(Linear):
     """The same model on site, age, sex and motion: what can be told without looking at the brain."""
 
     inputs = ("demographics",)
-
-
-def _mean_by_person(matrix: Tensor, share: Tensor, people: Tensor) -> Tensor:
-    if bool((people == torch.arange(len(people), device=people.device)).all()):  # one scan each
-        return matrix
-    sums = matrix.new_zeros(int(people.max()) + 1, matrix.shape[1])
-    return sums.index_add_(0, people, matrix * share.to(matrix.dtype).unsqueeze(1))

@@ -18,7 +18,7 @@ from fmri_cli.features.scans import ScanInputs, TrainingScans
 from fmri_cli.models.base import Estimator, Shapes
 from fmri_cli.models.history import History
 from fmri_cli.models.linear import Penalties
-from fmri_cli.models.ridge import Ridge
+from fmri_cli.models.ridge import Problem
 
 Candidates = Annotated[tuple[NonNegativeFloat, ...], Field(min_length=1), ONE_OR_LIST]
 _TINY = 1e-30
@@ -51,12 +51,12 @@ class MultiView(Estimator):
         self.register_buffer("asymmetry_weight", torch.zeros(()))  # a record of the choice
 
     def fit(self, train: TrainingScans, labels: Tensor) -> History:
-        targets = nn.functional.one_hot(train.labels_of_people(labels), len(self.bias)).double()
+        problem = Problem.of(train, labels, len(self.bias), self.penalties)
         grams = {name: view.standardise(train) for name, view in self.views.items()}
         ridges = []
         for weights in self.candidates:
             mixed = torch.as_tensor(sum(weight * grams[name] for name, weight in weights.items()))
-            ridges.append(Ridge.of_gram(mixed, targets, self.penalties))
+            ridges.append(problem.solve_gram(mixed))
         ridge, weights = min(zip(ridges, self.candidates, strict=True), key=lambda pair: pair[0].error)
         for name, view in self.views.items():
             view.weigh(train, weights[name] * ridge.duals)
