@@ -17,9 +17,10 @@ from fmri_cli.reporting.citations import (
     author_and_year,
     references,
 )
+from fmri_cli.reporting.latex import latex_text
 from fmri_cli.reporting.privacy import names_a_file, plain_reasons
 from fmri_cli.reporting.runs import Run
-from fmri_cli.reporting.tables import latex_text, typed
+from fmri_cli.reporting.tables import typed
 from fmri_cli.reporting.wording import counted, listed, metric_name
 
 _OPTIMIZERS = {"adam": "Adam", "adamw": "AdamW"}

@@ -8,22 +8,7 @@ from typing import Any
 import pandas as pd
 
 from fmri_cli.core.files import write_bytes, write_csv
-
-_ROWS_ON_A_PAGE = 40
-_LATEX = str.maketrans(
-    {
-        **{mark: rf"\{mark}" for mark in "&%$#_{}"},
-        **{mark: f"{{{mark}}}" for mark in "[]*"},  # after a row's end, they would be its options
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "`": r"\textasciigrave{}",
-        "\N{PLUS-MINUS SIGN}": r"$\pm$",
-    }
-)
+from fmri_cli.reporting.latex import latex_table
 
 
 def cell(value: Any) -> str:
@@ -61,10 +46,6 @@ def markdown_text(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>|~$&]|(?<![^\W_])_|_(?![^\W_])|^[#+-](?=[\s#])", r"\\\g<0>", text)
 
 
-def latex_text(text: str) -> str:
-    return re.sub(r"-(?=-)", "-{}", text.translate(_LATEX))
-
-
 def markdown(table: pd.DataFrame, caption: str = "", notes: Sequence[str] = ()) -> str:
     rows = [[markdown_text(text) for text in row] for row in cells(table)]
     rows.insert(1, ["---"] * len(table.columns))
@@ -75,22 +56,7 @@ def markdown(table: pd.DataFrame, caption: str = "", notes: Sequence[str] = ()) 
 
 def latex(table: pd.DataFrame, caption: str = "", notes: Sequence[str] = ()) -> str:
     """The notes go into the caption, so that they cannot be parted from the numbers."""
-    head, *rows = (" & ".join(map(latex_text, row)) + r" \\" for row in cells(table))
-    title = rf"\caption{{{latex_text(cell(' '.join([caption, *notes])))}}}"
-    columns, top = "l" * len(table.columns), [r"\toprule", head, r"\midrule"]
-    if len(rows) > _ROWS_ON_A_PAGE:
-        lines = [
-            r"% Needs \usepackage{booktabs,longtable}",
-            rf"{{\scriptsize\begin{{longtable}}{{{columns}}}",
-        ]
-        lines += [title + r" \\", *top, r"\endfirsthead", *top, r"\endhead"]
-        lines += [*rows, r"\bottomrule", r"\end{longtable}}"]
-    else:
-        lines = [r"% Needs \usepackage{booktabs,graphicx}", r"\begin{table}[htbp]", r"\centering", title]
-        lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
-        lines += [rf"\begin{{tabular}}{{{columns}}}", *top, *rows, r"\bottomrule", r"\end{tabular}}"]
-        lines += [r"\end{table}"]
-    return "\n".join(lines) + "\n"
+    return latex_table(cells(table), cell(" ".join([caption, *notes])))
 
 
 def write_table(
