@@ -70,8 +70,9 @@ class Recipe:
 
     def settings(self) -> dict[str, Any]:
         """The settings that make a difference to this model's fits."""
+        unused = getattr(self.model, "unused", lambda _: ())(self.arguments)
         settings: dict[str, Any] = {
-            "model": dict(self.arguments),
+            "model": {key: value for key, value in self.arguments.items() if key not in unused},
             "features": self.features.used_by(self.inputs),
         }
         settings |= self.correction.used_by(self.inputs)
