@@ -69,7 +69,7 @@ class Abide1(Abide):
             raise UserError(f"{error}{more * (not path.exists())}") from None
         files = table.pop("file")
         # The id becomes a file name, so it must not be able to name another folder.
-        if not files.str.fullmatch(r"\w+", na=False).all():
+        if not files.str.fullmatch(r"[A-Za-z0-9_]{1,100}", na=False).all():
             raise UserError(f"{path} is damaged: a row has no valid FILE_ID. Delete it to download it again.")
         unreleased = files == "no_filename"
         scans = table.assign(scan=files.mask(unreleased, table["person"]))
@@ -82,6 +82,7 @@ class Abide1(Abide):
             CLASSES,
             series,
             regions={atlas: self.region_table(atlas) for atlas in series},
+            where=str(path),
             images={scan: ImageFile(path, url=url) for scan, path, url in images},
             image_atlas=lambda: self._image_atlas(progress),
         )

@@ -209,7 +209,10 @@ class Abide2(Abide):
         if others:
             raise UserError("data.atlas names the one atlas that the series in data.path are in.")
         releases = dict(people.sort_values("release", ascending=False)[["person", "release"]].to_numpy())
-        paths = {path.relative_to(self.path).as_posix(): path for path in files}
+        # An archive from another system may leave names that are not UTF-8.
+        paths = {
+            path.relative_to(self.path).as_posix().encode(errors="replace").decode(): path for path in files
+        }
         owners = {name: owner for name in paths if (owner := _owner(name, releases))}
         if not owners:
             raise UserError(

@@ -20,7 +20,7 @@ _SKIPPED = {"anat", "code", "dwi", "figures", "fmap", "log", "logs", "sourcedata
 _DEPTH = 6
 _READ = re.compile(r"sub-[^.]*_(timeseries|bold|mask|motion|outliers|regressors)\.")
 # A label runs on to the next entity: C-PAC writes `desc-Mean-1`, and some atlases hold `_`.
-_ENTITY = re.compile(r"([a-z]+)-(.*?)(?:_(?=[a-z]+-)|\Z)", re.DOTALL)
+_ENTITY = re.compile(r"([a-z]+)-(.*?)(?:_(?=[a-z]+-)|$)")
 
 Wanted = Mapping[str, Sequence[str]]  # entity -> the labels that are accepted
 
@@ -113,6 +113,8 @@ def _files(top: Path) -> Iterator[BidsFile]:
     for folder, names in walk(top, enter=enter, strict=True):
         for name in names:
             if _READ.match(name):
+                if not name.isprintable():
+                    raise UserError(f"data.path: the name {name!r} in {folder} is not plain text. Rename it.")
                 yield BidsFile.of(folder, name)
             elif re.fullmatch("sub-[^_.]*", name) and not (folder / name).exists():
                 raise UserError(f"data.path: {folder / name} is a link to a folder that is not there.")

@@ -114,13 +114,9 @@ def parse(content: bytes, variable: str | None = None) -> np.ndarray:
 def parse_matrix(content: bytes, variable: str | None = None) -> Matrix:
     """The format is told by the content, as a file's ending often misleads."""
     if content.startswith(b"\x1f\x8b"):
-        try:
-            content = igzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_SERIES_BYTES + 1)
-        except GZIP_ERRORS:
-            raise DamagedFile("its compression is cut off or damaged") from None
-    check_bytes(len(content), MAX_SERIES_BYTES)
-    matrix = parse_binary(content, variable) or parse_text(content)
+        content = _unpacked(content)
     with np.errstate(over="ignore", invalid="ignore"):  # reported below, as infinite
+        matrix = parse_binary(content, variable) or parse_text(content)
         values = np.ascontiguousarray(matrix.values, np.float32)
     check_size(values.shape)
     if max(values.shape) < MIN_FRAMES or min(values.shape) < 2:
@@ -131,6 +127,17 @@ def parse_matrix(content: bytes, variable: str | None = None) -> Matrix:
     check_values(values)
     _refuse_connectivity(values)
     return replace(matrix, values=values)
+
+
+def _unpacked(content: bytes) -> bytes:
+    whole = io.BytesIO()
+    try:
+        with igzip.open(io.BytesIO(content)) as stream:
+            while whole.write(stream.read(2**22)):
+                check_bytes(whole.tell(), MAX_SERIES_BYTES)
+    except GZIP_ERRORS:
+        raise DamagedFile("its compression is cut off or damaged") from None
+    return whole.getvalue()
 
 
 def check_values(values: np.ndarray) -> None:
@@ -149,7 +156,7 @@ def check_values(values: np.ndarray) -> None:
 def _refuse_connectivity(values: np.ndarray) -> None:
     if values.shape[0] != values.shape[1]:
         return
-    known = np.where(np.isfinite(values), values, 0)
+    known = np.where(np.isfinite(values), values, 0).astype(np.float64)
     triangular = not np.triu(known, 1).any() or not np.tril(known, -1).any()
     if known.any() and (triangular or np.allclose(known, known.T, atol=1e-3 * np.abs(known).mean())):
         raise DamagedFile("it is a symmetric matrix, so connectivity, and not a series of frames")

@@ -26,9 +26,9 @@ _NO_REGION = re.compile(
 
 
 def parse_text(content: bytes) -> Matrix:
-    if not content.isascii():
+    if encoded := not content.isascii():
         content = decode(content).replace("\N{MINUS SIGN}", "-").replace("\N{NO-BREAK SPACE}", " ").encode()
-    if b"\0" in content:
+    if b"\0" in content or (encoded and not content):
         raise DamagedFile("it is neither text nor a .npy, .mat or .ptseries.nii file")
     # Before a large file is split. Blank lines may lie between the frames.
     if len(content) > 10**6 and max(content.count(b"\n"), content.count(b"\r")) > 3 * MAX_FRAMES:
