@@ -9,9 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fmri_cli.actions.experiment import Experiment
+from fmri_cli.config import compose
+from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError
+from fmri_cli.core.progress import Progress
 from fmri_cli.data.bids_files import BidsFile
-from tests.derivatives import PEOPLE, SPACE, load, noise, participants, stem, write, xcp_d
+from fmri_cli.data.loading import load_cohort
+from tests.derivatives import BIDS, PEOPLE, SPACE, load, noise, participants, stem, write, xcp_d
 from tests.painting import IDS, blocks, save
 
 
@@ -56,7 +61,7 @@ def test_interpolated_frames_are_dropped_and_censored_series_are_kept(folder):
     for person, series in zip(PEOPLE[:2], only(load()), strict=False):
         np.testing.assert_allclose(series, noise(person)[~flags], rtol=1e-6)
     xcp_d("02", values=noise("02")[:20])
-    with pytest.raises(UserError, match=r"sub-02.*20 frames.*lists 30 and keeps 27"):
+    with pytest.raises(UserError, match=r"sub-02.*20 frames.*has 30 and keeps 27"):
         load()
 
 
@@ -276,3 +281,23 @@ def test_real_participants_sheets(real_data):
         people = load(f"data.path={name}", f"data.participants={sheet}", *keys).people
         assert people["label"].value_counts().to_dict() == sizes
         assert people[["age", "sex"]].notna().all(axis=None)
+
+
+def test_cached_sidecars_and_sheets_follow_their_files():
+    participants()
+    series = [xcp_d(person) for person in PEOPLE]
+    source, cache = (
+        Experiment.of(compose([*BIDS, "baselines=[]"])).source,
+        Cache(Path("cache"), 1e9, Progress()),
+    )
+
+    def first():
+        return list(load_cohort(source, cache, Progress()).scans.loc[0, ["label", "frames", "tr"]].fillna(0))
+
+    assert first() == ["control", 30, 0]
+    write(f"{stem('01')}_outliers.tsv", pd.DataFrame({"framewise_displacement": np.eye(30)[3]}))
+    write(series[0].with_suffix(".json"), {"RepetitionTime": 2})
+    assert first() == first() == ["control", 29, 2]
+    write(series[0].with_suffix(".json"), {"RepetitionTime": 0.8})
+    participants(people=(*PEOPLE[::-1], "05"))
+    assert first() == ["patient", 29, 0.8]

@@ -39,7 +39,7 @@ from tests.test_series_files import FORMS, SERIES, mat_hdf5, npy, written
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="limits a forked process's memory")
 SCALE = int(os.environ.get("FUZZ", "1"))
 # Faults of the cohort as a whole, which no one file is to blame for.
-OF_THE_COHORT = r"is left\. Exclusions|be downloaded|several versions|No scan in|differ only in letter case|several folders"
+OF_THE_COHORT = r"is left\. Exclusions|be downloaded|several (versions|folders)|No scan in|ids differ only"
 
 
 def loader(*keys):
@@ -269,6 +269,7 @@ def test_series_that_claim_or_unpack_to_too_much():
         npy().replace(b"(20, 6), }" + b" " * 6, b"(20000, 2000), }"): "cut off",
         plain[:128] + struct.pack("<II", 15, len(packed)) + packed: "limit",
         with_field(plain, 160, "<II", 20_000, 2_000): "do not fit",
+        with_field(plain, 168, "<II", 1, 2**32 - 8): "incomplete",
         with_field(plain, 176, "<I", 99): "do not fit",  # a type of value on which SciPy crashes
         mat_hdf5()[:512] + file.getvalue()[512:]: "limits",
         with_field(FORMS["ptseries"], 56, "<q", 2**40): "limits",

@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from nibabel import cifti2
 from scipy.io import savemat
+from scipy.sparse import eye_array
 
 from fmri_cli.core.cache import Cache
 from fmri_cli.core.progress import Progress
@@ -97,6 +98,9 @@ FORMS = {
     "mat 7.3": mat_hdf5(),
     "ptseries": cifti(),
     "ptseries.gz": gzip.compress(cifti()),
+    "mat, uncompressed, among other kinds": written(
+        lambda file: savemat(file, {"about": {"tr": 2}, "ts": SERIES, "z": 1j, "links": eye_array(3)})
+    ),
 }
 
 
@@ -169,6 +173,21 @@ def test_damage_is_named(kind):
     content, cause = DAMAGED[kind]
     with pytest.raises(DamagedFile, match=cause):
         parse(content)
+
+
+@pytest.mark.parametrize("parcels_first", [False, True])
+def test_cifti_values_and_names_equal_nibabels(parcels_first):
+    valid = cifti2.Cifti2Image.from_bytes(cifti())
+    axes = [valid.header.get_axis(axis) for axis in (0, 1)][:: -1 if parcels_first else 1]
+    image = cifti2.Cifti2Image(
+        SERIES.T if parcels_first else SERIES, axes, dtype="int16"
+    )  # which scales them
+    matrix, expected = (
+        parse_matrix(image.to_bytes()),
+        cifti2.Cifti2Image.from_bytes(image.to_bytes()).get_fdata(),
+    )
+    np.testing.assert_allclose(matrix.values, expected.T if parcels_first else expected, rtol=1e-6)
+    assert matrix.names == tuple(f"p{number}" for number in range(6))
 
 
 def test_a_variable_is_chosen_by_name():

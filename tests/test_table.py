@@ -296,6 +296,6 @@ def test_fetch_warms_the_cache_for_a_run(lab, no_figures, monkeypatch):
 
 def test_a_sample_is_balanced_spread_over_the_ids_and_all_that_is_read(lab):
     Path("lab/002.npy").unlink()
-    cohort = lab.load("++data.sample=5")
+    cohort = lab.load("data.sample=5")
     assert list(cohort.scans["person"]) == ["000", "001", "006", "007"]
     assert set(cohort.listed["reason"]) == {"", "not in data.sample"}

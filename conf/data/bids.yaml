@@ -2,7 +2,7 @@
 name: bids
 _target_: fmri_cli.data.bids.Bids
 path: null          # the derivatives folder
-participants: null  # null looks for participants.tsv there, and in the folders above it
+participants: null  # null looks for participants.tsv there, and in the dataset that it is derived from
 worksheet: null
 columns:            # the sheet's heading for each; null finds the usual ones
   person: null

@@ -131,9 +131,8 @@ class Abide2(Abide):
         for release, paths in files.items():
             for path in paths:
                 if name := dcan.NAME.fullmatch(path.name):
-                    sessions[release, name["person"], f"{name['person']}_{name['session']}"][
-                        name["atlas"]
-                    ] = path
+                    scan = f"{name['person']}_{name['session']}"
+                    sessions[release, name["person"], scan][name["atlas"]] = path
         whole = [key for key, found in sessions.items() if all(dcan.ATLASES[a] in found for a in atlases)]
         if not whole:
             raise UserError(
@@ -143,15 +142,12 @@ class Abide2(Abide):
         scans = self._scans(people, whole)
         masks = {key[2]: sessions[key][None] for key in whole if None in sessions[key]}
         scans, motion = self._with_motion(scans, masks, urls, progress)
-
-        def origin(path: Path, scan: str) -> dcan.Censored:
-            mask = motion.get(scan, {"frames": None, "dropped": ()})
-            return dcan.Censored(path, urls[path], frames=mask["frames"], dropped=tuple(mask["dropped"]))
-
-        series = {
-            atlas: {key[2]: origin(sessions[key][dcan.ATLASES[atlas]], key[2]) for key in whole}
-            for atlas in atlases
-        }
+        series = {}
+        for atlas in atlases:
+            chosen = {key[2]: sessions[key][dcan.ATLASES[atlas]] for key in whole}
+            series[atlas] = {
+                s: dcan.series_file(path, urls[path], motion.get(s)) for s, path in chosen.items()
+            }
         return Listing(scans, CLASSES, series)
 
     def _with_motion(

@@ -147,12 +147,6 @@ def known_regions(name: str, root: Path, cache: Cache | None = None) -> pd.DataF
         return None
 
 
-def download_atlas(name: str, root: Path, url: str | None, progress: Progress, key: str = "data.url") -> None:
-    """Fetch what `known_regions` needs. Does nothing for a name that is not a standard atlas."""
-    if atlas := standard_atlas(name, root, url):
-        atlas.download(progress, key)
-
-
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turn whatever a damaged atlas file raises into a message that names it."""

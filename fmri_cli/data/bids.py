@@ -1,6 +1,5 @@
 """A lab's own cohort as its pipeline wrote it: a BIDS derivatives folder and a participants sheet."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import UserPath
 from fmri_cli.data import bids_fmriprep as fmriprep
 from fmri_cli.data import bids_sidecars as sidecars
-from fmri_cli.data.atlases import Parcellation, download_atlas, standard_atlas
+from fmri_cli.data.atlases import Parcellation, standard_atlas
 from fmri_cli.data.bids_files import ABSENT, BidsFile, Derivatives, by_scan, choose, joined_runs, one_pipeline
 from fmri_cli.data.bids_people import find_participants, with_people
 from fmri_cli.data.bids_regions import series_regions, standard_name
@@ -107,8 +106,8 @@ class Bids(Table):
     def fetch_extras(self, progress: Progress) -> None:
         _, files = self._discover()
         if files[0].is_series:
-            for atlas in self._series_files(files):
-                download_atlas(standard_name(atlas), self.root, self.atlas_url, progress, "data.atlas_url")
+            names = map(standard_name, self._series_files(files))
+            self.fetch_atlases(names, self.atlas_url, "data.atlas_url", progress)
 
     @property
     def _folder(self) -> Path:
@@ -195,13 +194,8 @@ class Bids(Table):
                 f"For images, data.strategy is one of {some(fmriprep.STRATEGIES)}, not {strategy}."
             )
         standard = any(standard_atlas(name, self.root) for name in self.atlas or [self.default_atlas])
-        fits: Callable[[str], bool] = (
-            (lambda space: space.startswith("MNI152"))
-            if standard
-            else (lambda space: space not in _OWN_SPACES)
-        )
         spaces = {file.entities.get("space", ABSENT) for file in files}
-        unfit = [space for space in spaces if not fits(space)]
+        unfit = [s for s in spaces if (not s.startswith("MNI152") if standard else s in _OWN_SPACES)]
         asked = {space.casefold() for space in self._wanted().get("space", ())}
         if len(unfit) == len(spaces) or asked & {space.casefold() for space in unfit}:
             need = (
@@ -255,11 +249,6 @@ class Bids(Table):
         own = pd.DataFrame(rows, scans.index, ["tr", "motion", "frames"], dtype="float64")
         of_images = pd.Series(["confounds" in row for row in rows], scans.index)
         short = (own["frames"] * own["tr"] < 60 * self.min_minutes - 1e-6) | (own["frames"] == 0)
-        rules = [
-            (~scans["scan"].isin(list(facts)), f"no series in {atlas}"),
-            (
-                short & of_images,
-                f"under {self.min_minutes:g} minutes after censoring (data.min_minutes)",
-            ),
-        ]
+        why = f"under {self.min_minutes:g} minutes after censoring (data.min_minutes)"
+        rules = [(~scans["scan"].isin(list(facts)), f"no series in {atlas}"), (short & of_images, why)]
         return first_reason(scans, rules).assign(**{n: own[n].fillna(scans[n]) for n in ("tr", "motion")})

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -15,9 +15,9 @@ import pyarrow.csv
 from fmri_cli.core.cache import Cache
 from fmri_cli.data.bids_files import BidsFile, Derivatives
 from fmri_cli.data.limits import MAX_FRAMES, MAX_SIDECAR_BYTES
-from fmri_cli.data.matrices import Matrix, cause_of
+from fmri_cli.data.matrices import cause_of
 from fmri_cli.data.memo import content_of
-from fmri_cli.data.series import DamagedFile, Download, SeriesFile
+from fmri_cli.data.series import Censored, DamagedFile, Download, SeriesFile
 
 MAX_TR = 30  # seconds; more is a value in milliseconds
 DISPLACEMENT = "framewise_displacement"
@@ -47,25 +47,6 @@ class Unusable:
         raise DamagedFile(self.cause)
 
 
-@dataclass(frozen=True)
-class Censored(SeriesFile):
-    """XCP-D drops its outlier frames in some modes, and in others keeps them interpolated."""
-
-    frames: int = 0  # of the whole scan
-    outliers: tuple[int, ...] = ()
-
-    def matrix(self, cache: Cache) -> Matrix:
-        matrix, kept = super().matrix(cache), self.frames - len(self.outliers)
-        if len(matrix.values) == kept:
-            return matrix
-        if len(matrix.values) != self.frames:
-            raise DamagedFile(
-                f"it has {len(matrix.values)} frames, but its outliers file lists {self.frames} "
-                f"and keeps {kept}"
-            )
-        return replace(matrix, values=np.delete(matrix.values, self.outliers, axis=0))
-
-
 @contextmanager
 def _sidecar(path: Path) -> Iterator[bytes]:
     try:
@@ -87,7 +68,7 @@ def describe_series(folder: Derivatives, file: BidsFile) -> Facts:
 
 def series_origin(file: BidsFile, facts: Facts) -> SeriesFile:
     if "outliers" in facts:
-        return Censored(file.path, frames=facts["frames"], outliers=tuple(facts["outliers"]))
+        return Censored(file.path, frames=facts["frames"], dropped=tuple(facts["outliers"]))
     return SeriesFile(file.path)
 
 

@@ -2,15 +2,12 @@
 
 import json
 import re
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.files import write_json
 from fmri_cli.core.progress import Progress
@@ -18,8 +15,8 @@ from fmri_cli.data import matlab
 from fmri_cli.data.binary_series import parse_binary
 from fmri_cli.data.download import NoAnswer, list_bucket
 from fmri_cli.data.limits import MAX_SIDECAR_BYTES
-from fmri_cli.data.matrices import DamagedFile, Matrix
-from fmri_cli.data.series import Download, SeriesFile
+from fmri_cli.data.matrices import DamagedFile
+from fmri_cli.data.series import Censored, SeriesFile
 
 ATLASES = {"gordon": "Gordon2014", "hcp": "HCP2016", "power": "Power2011", "markov": "Markov2012"}
 # A name becomes a local file's, so it must not be able to name another folder.
@@ -79,22 +76,10 @@ def parse_mask(content: bytes, threshold: float | None = None) -> dict[str, Any]
         raise DamagedFile("it is not a whole DCAN motion mask") from None
 
 
-@dataclass(frozen=True)
-class Censored(SeriesFile):
-    """A parcel series without the frames that its mask, of `frames` frames, drops."""
-
-    frames: int | None = None
-    dropped: tuple[int, ...] = ()
-
-    @property
-    def downloads(self) -> Sequence[Download]:
-        return [Download(self.path, self.url, _check_whole)] if self.url else []
-
-    def matrix(self, cache: Cache) -> Matrix:
-        matrix = super().matrix(cache)
-        if self.frames not in (None, len(matrix.values)):
-            raise DamagedFile(f"it has {len(matrix.values)} frames, and its motion mask has {self.frames}")
-        return replace(matrix, values=np.delete(matrix.values, list(self.dropped), axis=0))
+def series_file(path: Path, url: str | None, mask: dict[str, Any] | None) -> SeriesFile:
+    if mask is None:
+        return SeriesFile(path, url, check=_check_whole)
+    return Censored(path, url, check=_check_whole, frames=mask["frames"], dropped=tuple(mask["dropped"]))
 
 
 def _check_whole(content: bytes) -> None:

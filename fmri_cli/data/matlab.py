@@ -5,6 +5,7 @@ import math
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from isal import isal_zlib
@@ -48,6 +49,9 @@ def variables(content: bytes, most: int) -> dict[str, Variable]:
         body = stream.decompress(stream.unconsumed_tail, size + 1) if stream else data
         if len(body) != size or (stream and not stream.eof):  # only at its end is the checksum compared
             raise ValueError("a variable is incomplete")
+        (_, flags), *_ = islice(_elements(memoryview(body), order), 3)  # with the shape and the name
+        if len(flags) != 8:
+            raise ValueError("a variable has no header")
         file = b"".join((content[:_HEADER], tag, body))
         found |= {name: Variable(name, *about, file) for name, *about in whosmat(io.BytesIO(file))}
     return found

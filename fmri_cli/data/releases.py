@@ -1,6 +1,6 @@
-"""What the adapters of public releases share: fetching their atlases, and reporting bad motion files."""
+"""What the adapters of public releases share: keys that take a list, and reporting bad motion files."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -8,9 +8,7 @@ import pandas as pd
 from pydantic import AfterValidator, Field
 
 from fmri_cli.core.errors import UserError, some
-from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import ONE_OR_LIST
-from fmri_cli.data.atlases import download_atlas
 from fmri_cli.data.exclusions import damaged
 from fmri_cli.data.source import Source
 
@@ -24,13 +22,6 @@ OneOrMore = Annotated[
 
 
 class Release(Source):
-    def fetch_atlases(self, names: Iterable[str], url: str | None, key: str, progress: Progress) -> None:
-        for name in names:
-            try:
-                download_atlas(name, self.root, url, progress, key)
-            except UserError as error:
-                progress.note(f"The regions of {name} will go by number. {error}")
-
     def report_damage(self, scans: pd.DataFrame, causes: Mapping[str, tuple[Path, str]]) -> pd.DataFrame:
         """Treat bad motion files as `data.damaged` treats series. `causes` is by scan."""
         bad = scans["scan"].isin(list(causes)) & (scans["reason"] == "")

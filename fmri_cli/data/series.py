@@ -18,8 +18,6 @@ from fmri_cli.data.matrices import DamagedFile, Matrix, cause_of, check_bytes, c
 from fmri_cli.data.memo import content_of, stamp
 from fmri_cli.data.text_series import parse_text
 
-__all__ = ["DamagedFile", "Download", "Origin", "SeriesFile", "cached", "parse"]
-
 GZIP_ERRORS = (OSError, EOFError, isal_zlib.error)
 _READERS = ("data/*series.py", "data/matlab.py", "data/text.py", "data/matrices.py", "data/limits.py")
 
@@ -56,6 +54,7 @@ class SeriesFile:
     path: Path
     url: str | None = None
     variable: str | None = None  # of a .mat file that holds several matrices
+    check: Callable[[bytes], object] | None = None  # of a download, if not `parse`
 
     @property
     def where(self) -> str:
@@ -63,7 +62,7 @@ class SeriesFile:
 
     @property
     def downloads(self) -> Sequence[Download]:
-        return [Download(self.path, self.url, parse)] if self.url else []
+        return [Download(self.path, self.url, self.check or parse)] if self.url else []
 
     def read(self, cache: Cache) -> np.ndarray:
         return self.matrix(cache).values
@@ -84,6 +83,24 @@ class SeriesFile:
         entry = _entry(cache, [self.path], self.variable, make)
         names, region_axis, certain = json.loads(entry["about"].tobytes())
         return Matrix(entry["series"], tuple(names), region_axis, certain)
+
+
+@dataclass(frozen=True)
+class Censored(SeriesFile):
+    """A series without the `dropped` ones of the scan's `frames`, whether or not its file still has them."""
+
+    frames: int = 0
+    dropped: tuple[int, ...] = ()
+
+    def matrix(self, cache: Cache) -> Matrix:
+        matrix, kept = super().matrix(cache), self.frames - len(self.dropped)
+        if len(matrix.values) == kept:
+            return matrix
+        if len(matrix.values) != self.frames:
+            raise DamagedFile(
+                f"it has {len(matrix.values)} frames, but its motion mask has {self.frames} and keeps {kept}"
+            )
+        return replace(matrix, values=np.delete(matrix.values, self.dropped, axis=0))
 
 
 def cached(cache: Cache, files: Sequence[Path], settings: Any, make: Callable[[], np.ndarray]) -> np.ndarray:

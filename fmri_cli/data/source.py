@@ -11,9 +11,10 @@ import pandas as pd
 from pydantic import Field, PositiveFloat, PositiveInt, PrivateAttr
 
 from fmri_cli.core.cache import Cache
+from fmri_cli.core.errors import UserError
 from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import Seed, Settings, UserPath
-from fmri_cli.data.atlases import known_regions
+from fmri_cli.data.atlases import known_regions, standard_atlas
 from fmri_cli.data.image_origins import ImageAtlas, ImageOrigin
 from fmri_cli.data.memo import remembered, remembered_table
 from fmri_cli.data.series import Origin
@@ -55,7 +56,7 @@ class Source(Settings, ABC):
     max_motion: PositiveFloat | None
     max_dead: Annotated[float, Field(ge=0, le=1)]
     people: UserPath | None
-    sample: Annotated[int, Field(ge=2)] | None = None
+    sample: Annotated[int, Field(ge=2)] | None
     frames: PositiveInt | None
     damaged: Literal["stop", "exclude"]
     shuffle_labels: bool
@@ -84,3 +85,12 @@ class Source(Settings, ABC):
 
     def fetch_extras(self, progress: Progress) -> None:
         """Download what a run can do without and so never waits for, such as the regions' names."""
+
+    def fetch_atlases(self, names: Iterable[str], url: str | None, key: str, progress: Progress) -> None:
+        """`key` is the setting that holds `url`. A name that is no standard atlas is passed over."""
+        for name in names:
+            try:
+                if atlas := standard_atlas(name, self.root, url):
+                    atlas.download(progress, key)
+            except UserError as error:
+                progress.note(f"The regions of {name} will go by number. {error}")

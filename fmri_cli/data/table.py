@@ -14,7 +14,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.progress import Progress
 from fmri_cli.core.settings import ONE_OR_LIST, Settings, UserPath
-from fmri_cli.data.atlases import IMAGE_ENDINGS, STANDARD, atlas_name, download_atlas
+from fmri_cli.data.atlases import IMAGE_ENDINGS, STANDARD, atlas_name
 from fmri_cli.data.image_origins import AtlasFile, ImageFile
 from fmri_cli.data.images import ImageKeys, ImageSeries, is_image
 from fmri_cli.data.labels import choose_classes
@@ -116,8 +116,7 @@ class Table(Source, ImageKeys):
         return replace(listing, images=images, image_atlas=partial(AtlasFile, parcellation))
 
     def fetch_extras(self, progress: Progress) -> None:
-        for atlas in self.atlas or ():
-            download_atlas(atlas, self.root, self.atlas_url, progress, "data.atlas_url")
+        self.fetch_atlases(self.atlas or (), self.atlas_url, "data.atlas_url", progress)
 
     def _sheet(self, path: Path, no_header: str) -> Sheet:
         try:
