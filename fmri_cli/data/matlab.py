@@ -18,6 +18,7 @@ _VALUES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
 _CELL, _STRUCT, _CHAR, _NUMERIC = 1, 2, 4, range(6, 16)  # classes of matrix
 _COMPLEX = 0x800
 _MAX_ELEMENTS = 100_000
+_BLANKS = 1_000  # MATLAB may store no values for a text of blanks
 
 
 @dataclass(frozen=True)
@@ -87,14 +88,16 @@ def _check(matrix: memoryview, order: str, allowance: Iterator[int]) -> None:
     (_, flags), (_, shape), _, *rest = parts
     flags_word, _ = struct.unpack(f"{order}II", flags)
     count, kind = math.prod(struct.unpack(f"{order}{len(shape[:128]) // 4}I", shape)), flags_word & 0xFF
+    fields = 1
     if kind == _STRUCT:
         (_, longest), (_, names), *rest = rest
-        count *= max(1, len(names) // struct.unpack(f"{order}I", longest)[0])
+        fields = len(names) // struct.unpack(f"{order}I", longest)[0]
     if kind in (_CELL, _STRUCT):
-        fits = [type_ for type_, _ in rest] == [_MATRIX] * len(rest) and count == len(rest)
+        fits = count <= _MAX_ELEMENTS and count * fields == len(rest)
+        fits = fits and all(type_ == _MATRIX for type_, _ in rest)
     else:
         fits = len(rest) == 1 + bool(flags_word & _COMPLEX) and (kind == _CHAR or kind in _NUMERIC)
-        fits = fits and all(type_ in _VALUES and count <= len(values) for type_, values in rest)
+        fits = fits and all(type_ in _VALUES and count <= len(values) + _BLANKS for type_, values in rest)
     if not fits:
         raise ValueError("a variable's parts do not fit its header")
     for type_, inner in rest:

@@ -199,7 +199,8 @@ def _counts(line: np.ndarray, others: np.ndarray | None = None) -> bool:
     if len(line) < 2 or not np.isfinite(line).all() or line.min() < 0:
         return False
     steps = np.diff(line)
-    if steps[0] > 0 and np.ptp(steps) <= 0.02 * steps[0] and (len(line) > 5 or (line[0] <= 1 == steps[0])):
+    even = steps[0] > 0 and np.ptp(steps) <= 0.02 * steps[0]
+    if even and (len(line) > 5 or line[0] == 0 or line[0] <= 1 == steps[0]):
         return True
     if others is None or len(line) < 4 or (line % 1).any() or len(set(line)) < len(line):
         return False
