@@ -80,8 +80,9 @@ def png(figure: Figure, title: str) -> bytes:
 def confusion(levels: Mapping[str, pd.DataFrame], classes: Sequence[str]) -> Figure:
     """One matrix for each level: person, scan or segment."""
     side = 2.4 + 0.6 * len(classes)
-    figure = Figure(((side + 0.4) * (1 + 0.8 * (len(levels) - 1)), side), layout="constrained")
     names = [textwrap.fill(name, 12, max_lines=3, placeholder="...") for name in classes]
+    margin = max(len(line) for name in names for line in name.splitlines()) / _LETTERS_PER_INCH
+    figure = Figure(((side - 0.2 + margin) * len(levels), side), layout="constrained")
     for axes, (level, table) in zip(
         figure.subplots(1, len(levels), squeeze=False)[0], levels.items(), strict=True
     ):
@@ -98,7 +99,7 @@ def confusion(levels: Mapping[str, pd.DataFrame], classes: Sequence[str]) -> Fig
         axes.set_xticks(range(len(classes)), names)
         axes.set_yticks(range(len(classes)), names)
         xlabel = f"Predicted ({_PLURALS[level]}" + f", summed over {repeats} repeats" * (repeats > 1) + ")"
-        axes.set(xlabel=xlabel, ylabel="Label", aspect=1, ylim=(edges[-1], edges[0]))
+        axes.set(xlabel=xlabel, ylabel="Label", ylim=(edges[-1], edges[0]))
         axes.spines[:].set_visible(False)
     return figure
 
