@@ -10,7 +10,7 @@ from fmri_cli.core.errors import UserError
 from fmri_cli.features import combat, inputs, tangent
 from fmri_cli.reporting.runs import load_run
 from tests.applying import predicted, upgrade
-from tests.helpers import SMALL, run
+from tests.helpers import ROOT, SMALL, run
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 LINEAR = [*SMALL, "model=linear", "cv.folds=2", "baselines=[]"]
@@ -61,6 +61,18 @@ def test_an_edit_is_accepted_just_if_the_answers_stay(install):
             folds_of(load_run(folder))
     install(MODEL.replace("abs()", "square()"))
     assert predicted(folder, *SMALL, "accept_edits=true")["p_patient"].tolist() != pytest.approx(expected)
+    assert len(list(Path("outputs/predict").iterdir())) == 2  # the earlier predictions are still there
+
+
+@pytest.mark.parametrize("folder", sorted((ROOT / "tests/saved_runs").iterdir()), ids=lambda path: path.name)
+def test_a_run_that_an_earlier_version_saved_opens_whole(folder, monkeypatch):
+    """Add a folder with each new format, and never write a released one again."""
+    upgrade(monkeypatch)
+    trained = load_run(folder)
+    trained.check()
+    assert all(len(trained.table(path.stem)) for path in folder.glob("*.csv"))
+    assert all(folds_of(trained, name) for name in (trained.model, *trained.facts["baselines"]))
+    assert set(predicted(folder, *SMALL, "data.seed=5", "shared_ids=false")["fits"]) == {2}
 
 
 def test_changed_features_and_transforms_are_refused(monkeypatch):

@@ -50,7 +50,7 @@ def run(config: DictConfig, *, sweep: bool = False) -> Path:
         cohort = in_classes(in_atlases(whole, regions, notes), trained.classes, settings.labels or {})
         if "volumes" in makers:
             makers["volumes"].check(cohort)
-        asked = settings.model_dump(include={"labels", "shared_ids"})
+        asked = settings.model_dump(include={"labels", "shared_ids", "accept_edits"})
         identity = digest(trained.facts["identity"], cohort.fingerprint, cohort.scans.to_csv(), asked)
         folder = DerivedFolder.claim(general.out, sweep, "predict", identity, trained, FILES)
         for note in _differences(trained, folds, source, cohort):

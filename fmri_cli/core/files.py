@@ -83,9 +83,13 @@ def read_checked(path: Path) -> dict[str, Any] | None:
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
-    """Write a table whose text stays text in a spreadsheet."""
+    write_bytes(path, csv_bytes(table))
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    """A table whose text stays text in a spreadsheet."""
     escaped = table.replace(f"^({_FORMULA})", r"'\1", regex=True) if _has_formula(table) else table
-    write_bytes(path, escaped.to_csv(index=False, lineterminator="\n").encode())
+    return escaped.to_csv(index=False, lineterminator="\n").encode()
 
 
 def _has_formula(table: pd.DataFrame) -> bool:
@@ -96,5 +100,5 @@ def _has_formula(table: pd.DataFrame) -> bool:
 
 
 def unescape(table: pd.DataFrame) -> pd.DataFrame:
-    """Undo the escaping of `write_csv`."""
+    """Undo the escaping of `csv_bytes`."""
     return table.replace(f"^'({_FORMULA})", r"\1", regex=True)

@@ -11,7 +11,14 @@ from filelock import FileLock, Timeout
 from pydantic_core import to_jsonable_python
 
 from fmri_cli.core.errors import UserError, some
-from fmri_cli.core.files import PARTIAL, read_checked, remove, write_bytes, write_checked, write_csv
+from fmri_cli.core.files import (
+    PARTIAL,
+    csv_bytes,
+    read_checked,
+    remove,
+    write_bytes,
+    write_checked,
+)
 from fmri_cli.core.hashing import digest
 from fmri_cli.core.progress import Progress
 from fmri_cli.reporting import report
@@ -91,23 +98,20 @@ class RunFolder:
             self._write_record({**facts, "finished": False})
             if "error" in record:
                 (self.path / ERROR_LOG).unlink(missing_ok=True)
-            self._write_plan(results, config)
+            self._write(_plan(results, config))
         if not self._is_marked():
             write_bytes(self.path / _MARK, self.identity.encode())
 
     def finish(self, results: Results, config: str, facts: Mapping[str, Any], figures: bool = True) -> None:
         """Write the tables and, with `figures`, the figures and the report, unless these are there."""
-        tables = results.tables()
-        cohort = results.cohort.listed[COHORT_COLUMNS]
-        stamp = digest(config, [table.to_csv() for table in (cohort, *tables.values())])
+        files = _plan(results, config) | {name: csv_bytes(table) for name, table in results.tables().items()}
+        stamp = digest(*files.values())
         record = self.record()
         if record.get("report") == stamp and self._has(FILES if figures else _DATA):
             return
         self._write_record({**record, "finished": False, "report": None})
         drawn = results.drawing.start(self.path) if figures else None
-        self._write_plan(results, config)
-        for name, table in tables.items():
-            write_csv(self.path / name, table)
+        self._write(files)
         facts = {**facts, "settings": to_jsonable_python(results.recipes[0].settings())}
         if drawn:
             report.write_report(Run(self.path, facts), drawn)
@@ -134,10 +138,18 @@ class RunFolder:
             cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
             self._write_record({**record, "error": cause})
 
-    def _write_plan(self, results: Results, config: str) -> None:
-        write_bytes(self.path / "config.yaml", config.encode())
-        write_csv(self.path / "cohort.csv", results.cohort.listed[COHORT_COLUMNS])
-        write_csv(self.path / "splits.csv", results.plan.table)
+    def _write(self, files: Mapping[str, bytes]) -> None:
+        for name, content in files.items():
+            write_bytes(self.path / name, content)
 
     def _write_record(self, facts: Mapping[str, Any]) -> None:
         write_checked(self.path / "run.json", {"format": FORMAT, "identity": self.identity, **facts})
+
+
+def _plan(results: Results, config: str) -> dict[str, bytes]:
+    """The files that are known before the fits."""
+    return {
+        "config.yaml": config.encode(),
+        "cohort.csv": csv_bytes(results.cohort.listed[COHORT_COLUMNS]),
+        "splits.csv": csv_bytes(results.plan.table),
+    }

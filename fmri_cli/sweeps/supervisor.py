@@ -150,7 +150,7 @@ class Supervisor:
 
     def _result(self, job: Job) -> JobReturn:
         outcome = self.record.read(job.overrides)
-        if outcome.status == "finished" and outcome.folder:
+        if outcome.status == "finished" and outcome.folder and job.run:
             score = load_run(outcome.folder).score(OBJECTIVE)[0]
             return JobReturn(job.overrides, status=JobStatus.COMPLETED, _return_value=score)
         error = UserError(outcome.error or "Only action=evaluate has a score to search by.")
