@@ -255,8 +255,7 @@ def test_each_shared_key_is_explained_once_with_its_default():
                 assert stated in given or not given or "${" in given[0] or "<" in stated, f"{page}: {row}"
             if page.path.parent.name != "models" and row.get("Meaning"):
                 rows.update(key for key in named if list(keys.get(key, ())) == [""] and key != "out")
-    twice = {key for key, count in rows.items() if count > 1}
-    assert twice <= {"data.people", "data.damaged", "cv.group", "cv.repeats"}
+    assert [key for key, count in rows.items() if count > 1] == []
 
 
 def test_the_help_and_the_manual_list_every_option():

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 import fmri_cli
+from fmri_cli.actions.experiment import Experiment
+from fmri_cli.config import compose
 from tests.helpers import SMALL
 from tests.sweeping import main
 
@@ -71,3 +73,11 @@ def test_python_explains_what_only_the_command_does():
     ):
         with pytest.raises(fmri_cli.UserError, match=hint):
             fmri_cli.run(**keys)
+
+
+def test_a_model_key_that_another_makes_meaningless_is_reported():
+    def ignored(*keys):
+        return Experiment.of(compose(["baselines=[]", *keys])).ignored
+
+    assert ignored("model.pool=none", "model.keep=0.5") == ("model.keep",)
+    assert ignored("model.pool=none") == ignored("model.keep=0.5") == ()

@@ -65,10 +65,11 @@ def baseline_of(name: str, model: Recipe, stock: Stock, *, tuned: bool) -> Recip
 
 
 def ignored_keys(model: Recipe, stock: Stock) -> tuple[str, ...]:
-    """The keys that differ from the shared defaults, yet are not among the model's settings."""
+    """The keys that differ from their defaults, yet are not among the model's settings."""
 
     def everything(recipe: Recipe) -> dict[str, Any]:
         sections = {"features": recipe.features.model_dump(), "train": recipe.train.model_dump()}
+        sections["model"] = dict(recipe.arguments)
         return dict(flatten(sections | recipe.correction.model_dump() | {"seed": recipe.seed}))
 
     try:

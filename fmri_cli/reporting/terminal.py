@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -90,8 +89,8 @@ class Terminal(Progress):
             if blocks[-1] is not first and cell_len(f"{blocks[-1][0]}  {column[0]}") > room:
                 blocks.append(first)
             blocks[-1] = [f"{left}  {right}" for left, right in zip(blocks[-1], column, strict=True)]
-        for above, (head, *rows) in zip_longest([f"\n{caption}"], blocks, fillvalue=""):
-            self.note(above)
+        for number, (head, *rows) in enumerate(blocks):
+            self.note("" if number else f"\n{caption}")
             self._console.print(head.rstrip(), style="bold", soft_wrap=True)
             for row in rows:
                 self.note(row.rstrip())
