@@ -12,6 +12,7 @@ import pytest
 import fmri_cli
 from fmri_cli.core.errors import UserError
 from fmri_cli.reporting.comparing.output import FILES
+from fmri_cli.reporting.runs import load_run
 from tests.helpers import read, run
 
 BASE = [
@@ -205,3 +206,8 @@ def test_bad_predictions_are_refused_by_their_cause(theirs):
         table.to_csv("tool.csv", index=False)
         with pytest.raises(UserError, match=message):
             compare("tool.csv")
+
+
+def test_the_parent_of_some_runs_is_told_from_a_run(runs):
+    with pytest.raises(UserError, match=r"no run.json. Did you mean .*same"):
+        load_run(runs / "same")

@@ -32,7 +32,12 @@ TINY = [
 SMALLER = {
     "paper_gnn_lstm": ["data.length=64", "model.hidden=2", "train.batch_size=32"],
     "paper_ensemble": ["data.length=20", "data.size=21", "features.graph.k=3"],
-    "paper_skip_vote": ["data.length=30", "features.segments.count=7", "train.batch_size=64"],
+    "paper_skip_vote": [
+        "data.length=30",
+        "features.segments.count=7",
+        "train.batch_size=64",
+        "data.sample=null",
+    ],
     "paper_volume": ["data.length=40", "data.rescanned=0", "features.volumes.size=4", "model.regions=5"],
 }
 
@@ -189,7 +194,7 @@ def test_volume():
     )
     assert 0.5 <= tests["strict"][stand_in, "p"] <= tests["strict"][stand_in, "FDR"] <= 1  # two folds
     assert tests["paper"]["ASD-DiagNet", "p"] == "4.1e-5" and pd.isna(tests["strict"]["ASD-DiagNet", "p"])
-    assert read(folder, "table2").iloc[-1][["Site", "Labelled patient"]].tolist() == ["All", 12]
+    assert read(folder, "table2").iloc[-1][["Site", "Labelled patient"]].tolist() == ["All", 8]  # QUICK
     assert "no numerical match" in (folder / "table5.tex").read_text()
 
 
@@ -239,6 +244,8 @@ def test_missing_data_says_how_to_get_it():
     assert Path("outputs/papers/skip_vote/settings.md").exists()
     with pytest.raises(UserError, match=r"\+data.path=<the sheet>"):
         make("paper_volume", "tables=abide2")
+    with pytest.raises(UserError, match="There is no ADHD200"):
+        make("paper_skip_vote", "tables=table2", "dry_run=true")
 
 
 @pytest.mark.real_data
@@ -264,6 +271,14 @@ def test_mistakes_are_named(override, message):
     Path("mine/table2.tex").write_text("my own")
     with pytest.raises(UserError, match=message):
         make("paper_skip_vote", "tables=table2", override)
+
+
+@pytest.mark.parametrize("paper", SMALLER)
+def test_quick_reads_few_people_in_every_run(paper):
+    commands = commands_of(paper, "quick=true")
+    rows = commands.paper.rows(commands.paper.tables["sizes"])
+    samples = {commands.config(commands.of(row, "strict")).data.sample for row in rows}
+    assert len(samples) == 1 and samples.pop() <= (16 if paper == "paper_volume" else 120)
 
 
 def test_a_paper_must_be_named():

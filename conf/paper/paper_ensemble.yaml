@@ -16,7 +16,7 @@ note: >-
   scores every copy; the strict one balances the training people only. Figs. 1-4 are diagrams.
 
 when:
-  quick: {model.hidden: 8, model.layers: 1, model.heads: 2, train.epochs: 1, cv.folds: 2}
+  quick: {data.sample: 40, model.hidden: 8, model.layers: 1, model.heads: 2, train.epochs: 1, cv.folds: 2}
 
 datasets:
   rest_mdd: {label: REST-meta-MDD, source: rest_mdd}

@@ -14,7 +14,8 @@ note: >-
   scans of any length, and spread over each as many windows as 176 frames would have. Figs. 1-3 are diagrams.
 
 when:
-  quick: {model.hidden: 8, train.epochs: 1}
+  # Of ABIDE I's people, about a quarter have 176 frames.
+  quick: {data.sample: 120, model.hidden: 8, train.epochs: 1}
 
 datasets:
   abide1: {label: ABIDE I, source: abide1}

@@ -14,7 +14,14 @@ note: >-
   level is our scan level. In baseline mode, only each person's first scan is scored. Figs. 1-4 are diagrams.
 
 when:
-  quick: {model.filters: 2, features.segments.count: 3, train.epochs: 1, train.draws: 1, cv.folds: 2}
+  quick:
+    data.sample: 18
+    model.filters: 2
+    features.segments.count: 3
+    train.epochs: 1
+    train.draws: 1
+    cv.folds: 2
+    cv.validation: 0.25
 
 datasets:
   nyu: {label: ADHD-200 NYU, source: adhd200_nyu, substitute: the Athena series}

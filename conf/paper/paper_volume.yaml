@@ -15,6 +15,7 @@ caveat: Ours is a model of the kind that the paper describes, and no numerical m
 
 when:
   quick:
+    data.sample: 16
     features.volumes.size: 8
     model.channels: [4, 4]
     model.width: 16
@@ -25,6 +26,7 @@ when:
     train.draws: 1
     train.epochs: 1
     cv.folds: 2
+    cv.validation: 0.25
 
 datasets:
   abide1: {label: ABIDE I, source: abide1}

@@ -80,16 +80,17 @@ def reproduce(config: DictConfig, arguments: Sequence[str]) -> Path:
     runs = Runs(commands, home / "runs", terminal)
     runs.plan({item.name: item.commands for item in items})
     if request.dry_run:
+        if missing := _skipped(runs, commands):
+            raise UserError(
+                f"{len(missing)} of {len(items)} tables and figures cannot be made.{_reasons(missing)}"
+            )
         return folder
     write_json(folder / _RECORD, {"identity": paper.experiment})
     runs.complete(first=config.model.name)
 
     made: dict[str, list[Block]] = {}
     unsuited: dict[str, str] = {}
-    skipped = {
-        name: f"{why} {'' if commands.variant.data else paper.dataset(paper.tables[name]).bring}".strip()
-        for name, why in runs.problems.items()
-    }
+    skipped = _skipped(runs, commands)
     for item in (item for item in items if item.name not in runs.problems):
         evidence = _evidence(item, commands, runs)
         try:
@@ -139,6 +140,15 @@ def _settings(commands: Commands, row: Row) -> dict[str, Any]:
 def _evidence(item: Item, commands: Commands, runs: Runs) -> Evidence:
     found = [{column: runs.finished(command) for column, command in row.items()} for row in item.cells]
     return Evidence(commands.paper, item.name, commands.variant, item.rows, found, item.settings)
+
+
+def _skipped(runs: Runs, commands: Commands) -> dict[str, str]:
+    """Why tables lack their runs and, for the paper's own data, how to bring it."""
+    paper = commands.paper
+    return {
+        name: f"{why} {'' if commands.variant.data else paper.dataset(paper.tables[name]).bring}".strip()
+        for name, why in runs.problems.items()
+    }
 
 
 def _subfolder(variant: Variant) -> str:

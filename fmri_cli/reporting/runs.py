@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from fmri_cli.core.errors import UserError
+from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.files import unescape
 from fmri_cli.core.settings import flatten
 from fmri_cli.evaluation.metrics import METRICS, Tested, Uncertainty
@@ -198,7 +198,9 @@ def read_facts(folder: Path) -> dict[str, Any]:
         facts = json.loads((folder / "run.json").read_bytes())
         version, _ = facts["format"], facts["model"]
     except (FileNotFoundError, NotADirectoryError):
-        raise UserError(f"{folder} is not a run's folder: it has no run.json.") from None
+        inside = sorted(str(found.parent) for found in folder.glob("*/run.json"))
+        hint = f" Did you mean {some(inside)}?" * bool(inside)
+        raise UserError(f"{folder} is not a run's folder: it has no run.json.{hint}") from None
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{folder / 'run.json'} is damaged, or is not from fmri-run.") from None
     if version != FORMAT:
