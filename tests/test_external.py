@@ -13,9 +13,9 @@ from fmri_cli.actions.experiment import Experiment
 from fmri_cli.config import compose
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.progress import Progress
-from fmri_cli.data.external import EXTERNAL, join
+from fmri_cli.data.external import join
 from fmri_cli.data.loading import load_cohort
-from fmri_cli.data.source import Listing, Source
+from fmri_cli.data.source import EXTERNAL, Listing, Source
 from fmri_cli.evaluation.splits import External
 from tests.helpers import ABIDE, SMALL, FakeAbide, command, no_cache, read, run, score
 from tests.releases import noise

@@ -1,6 +1,8 @@
 """`data=table`, and the checks that every source's series go through."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import nibabel
@@ -12,12 +14,14 @@ from scipy.io import savemat
 from fmri_cli.actions import fetch
 from fmri_cli.actions.experiment import Experiment
 from fmri_cli.config import compose
+from fmri_cli.core.cache import Cache
 from fmri_cli.core.errors import UserError
 from fmri_cli.core.progress import Progress
 from fmri_cli.data import series as series_module
 from fmri_cli.data.loading import load_cohort
 from fmri_cli.data.series import parse
 from tests.helpers import NOWHERE, cohort_of, no_cache, read, run
+from tests.painting import painted_table
 
 TABLE = ["data=table", "data.path=lab/sheet.csv", f"data.atlas_url={NOWHERE}"]
 LINEAR = ["model=linear", "baselines=[]", "cv.folds=3"]
@@ -102,6 +106,30 @@ def test_codes_and_further_columns(lab):
     assert list(scans["age"].isna()) == [True] + [False] * 11
     np.testing.assert_array_equal(scans["iq"], [np.nan, *range(101, 112)])
     assert set(scans["family"]) == {"01", "f2"}
+    assert set(scans["sheet_reason"]) == {"pain"}
+
+
+def test_a_column_named_like_one_of_the_runs_changes_nothing(lab):
+    keys = [
+        *TABLE,
+        "model=linear",
+        "features.segments.count=2",
+        "protocol=published",
+        "protocol.split=segment",
+    ]
+
+    def planned():
+        lab.save()
+        experiment = Experiment.of(compose([*keys, "cv.folds=3", "baselines=[]"]))
+        return experiment.plan(experiment.cohort(no_cache(), Progress())).cohort.scans
+
+    clean = planned()
+    added = [name for name in clean if name not in (*lab.sheet, "scan", "tr")]
+    lab.sheet = lab.sheet.assign(**dict.fromkeys([*added, "_row"], 3))
+    found = planned()
+    pd.testing.assert_frame_equal(found[clean.columns], clean)
+    assert {"segment", "start", "owner"} < set(added)
+    assert (found[[f"sheet_{name}" for name in added]] == 3).all(axis=None)
 
 
 @pytest.mark.parametrize(
@@ -299,3 +327,33 @@ def test_a_sample_is_balanced_spread_over_the_ids_and_all_that_is_read(lab):
     cohort = lab.load("data.sample=5")
     assert list(cohort.scans["person"]) == ["000", "001", "006", "007"]
     assert set(cohort.listed["reason"]) == {"", "not in data.sample"}
+
+
+def test_a_moved_sheet_and_an_atlas_of_another_size_are_pointed_out(lab, capsys):
+    fetch.run(compose(["action=fetch", *TABLE, *LINEAR, "data.atlas=power264", "cache=cache"]))
+    assert "power264 has 264 regions and the series have 8" in capsys.readouterr().out
+    shutil.copy("lab/sheet.csv", "moved.csv")
+    with pytest.raises(UserError, match=r"None of the files in moved.csv exists, such as 000.npy"):
+        cohort_of("data=table", "data.path=moved.csv")
+
+
+def test_a_warm_cohort_of_images_and_a_workbook_imports_no_reader():
+    *_, atlas = painted_table(cohort_of("data.size=4", "data.regions=8"))
+    pd.read_csv("scans.csv").to_excel("scans.xlsx", index=False)
+    source = Experiment.of(compose(["data=table", "data.path=scans.xlsx", atlas, "baselines=[]"])).source
+    load_cohort(source, Cache(Path("cache"), 1e9, Progress()), Progress())
+    script = f"""
+import sys
+from pathlib import Path
+from fmri_cli.core.cache import Cache
+from fmri_cli.core.progress import Progress
+from fmri_cli.data import abide2, adhd200, bids, external, loading, rest_mdd, synthetic, table
+source = table.Table.model_validate_json({source.model_dump_json()!r})
+loading.load_cohort(source, Cache(Path("cache"), 1e9, Progress()), Progress())
+print(*sys.modules)
+"""
+    imported = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout
+    slow = {"torch", "nilearn", "nibabel", "scipy", "h5py", "requests", "openpyxl", "charset_normalizer"}
+    assert not slow & set(imported.split())

@@ -20,7 +20,7 @@ from fmri_cli.core.errors import UserError
 from fmri_cli.core.hashing import digest
 from fmri_cli.core.settings import Settings
 from fmri_cli.data.cohort import Cohort
-from fmri_cli.data.external import EXTERNAL
+from fmri_cli.data.source import EXTERNAL
 from fmri_cli.evaluation.protocol import Plan
 from fmri_cli.evaluation.tuning import Tuner
 from fmri_cli.reporting.folder import RunFolder

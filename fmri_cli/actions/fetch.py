@@ -6,6 +6,7 @@ from fmri_cli.actions.experiment import Experiment
 from fmri_cli.data.loading import load_cohort
 from fmri_cli.features.volumes import Volumes
 from fmri_cli.reporting.terminal import Terminal
+from fmri_cli.reporting.wording import counted
 
 
 def run(config: DictConfig, *, sweep: bool = False) -> None:
@@ -20,9 +21,11 @@ def run(config: DictConfig, *, sweep: bool = False) -> None:
             cohort = load_cohort(source, cache, terminal, need_labels=False)
             size += sum(scan.nbytes for series in cohort.series.values() for scan in series)
             size += sum(volumes.fetch(cohort) for volumes in of_images)
-            terminal.note(
-                f"{source.name}: {len(cohort.scans)} scans of {len(cohort.people)} people are ready."
+            scans, people = (
+                counted(len(cohort.scans), "scan"),
+                counted(len(cohort.people), "person", "people"),
             )
+            terminal.note(f"{source.name}: {scans} of {people} checked and ready.")
         # Last, because a run can do without these: if their server fails, the series are already there.
         for source in experiment.sources:
             source.fetch_extras(terminal)

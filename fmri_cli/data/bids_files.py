@@ -195,4 +195,5 @@ def _setting(entity: str, label: str) -> str:
 
 
 def _choices(entity: str, have: Counter[str]) -> str:
-    return some((f"{_setting(entity, label)} ({count} files)" for label, count in sorted(have.items())), 30)
+    choices = (f"{_setting(entity, label)} ({n} file{'s' * (n > 1)})" for label, n in sorted(have.items()))
+    return some(choices, 30)

@@ -10,10 +10,9 @@ from fmri_cli.core.errors import UserError, some
 from fmri_cli.data.cohort import Cohort
 from fmri_cli.data.people import plain_id
 from fmri_cli.data.scan_images import ScanImages
-from fmri_cli.data.source import UNNAMED
+from fmri_cli.data.source import EXTERNAL, UNNAMED
 from fmri_cli.data.text import fold
 
-EXTERNAL = "in_test_cohort"  # the column that tells the two apart
 PREFIX = "test:"  # for an id that both cohorts use, each for somebody else
 # ABIDE II id -> ABIDE I id. These scans were released twice, and their series are alike but not identical.
 # Found by the neuroasd project (github.com/aaron-zhlg/neuroasd) from motion traces and connectivity.

@@ -13,7 +13,7 @@ from fmri_cli.data.limits import MAX_SCANS
 from fmri_cli.data.reading import Reading, Series, read_all
 from fmri_cli.data.regions import regions_named
 from fmri_cli.data.scan_images import ScanImages
-from fmri_cli.data.source import Listing, Source
+from fmri_cli.data.source import ADDED_COLUMNS, Listing, Source
 
 
 def load_cohort(source: Source, cache: Cache, progress: Progress, *, need_labels: bool = True) -> Cohort:
@@ -41,16 +41,21 @@ def load_cohort(source: Source, cache: Cache, progress: Progress, *, need_labels
     scans = table[table["included"]].sort_values(["person", "scan"], ignore_index=True)
     names = scans["scan"].tolist()
     kept = {atlas: [arrays[scan] for scan in names] for atlas, arrays in reading.series.items()}
-    regions = {atlas: _regions(listing, reading, atlas, kept[atlas][0].shape[1]) for atlas in kept}
+    regions = {atlas: _regions(listing, reading, atlas, kept[atlas][0].shape[1], progress) for atlas in kept}
     frames = dict(zip(names, scans["frames"].tolist(), strict=True))
     images = listing.image_atlas and ScanImages(listing.images, frames, listing.image_atlas, cache, progress)
     return Cohort(table, scans, listing.classes, kept, listing.simulated, regions, images)
 
 
-def _regions(listing: Listing, reading: Reading, atlas: str, count: int) -> pd.DataFrame:
+def _regions(listing: Listing, reading: Reading, atlas: str, count: int, progress: Progress) -> pd.DataFrame:
     """The source's table if it fits, else the names in the files' headers, else numbers from 1."""
-    if (given := listing.regions.get(atlas)) is not None and len(given) == count:
-        return given.reset_index(drop=True)
+    if (given := listing.regions.get(atlas)) is not None:
+        if len(given) == count:
+            return given.reset_index(drop=True)
+        progress.note(
+            f"The atlas {atlas} has {len(given)} regions and the series have {count}, "
+            "so its names and places are not used. Is data.atlas right?"
+        )
     if len(reading.names[atlas]) == count:
         return regions_named(reading.names[atlas])
     return pd.DataFrame({"id": [str(number + 1) for number in range(count)]})
@@ -68,6 +73,8 @@ def _check_labelled(listing: Listing, source: Source) -> None:
 def _check_listing(table: pd.DataFrame, where: str) -> None:
     if len(table) > MAX_SCANS:
         raise UserError(f"{where} lists {len(table):,} scans, and the limit is {MAX_SCANS:,}.")
+    if taken := [name for name in ADDED_COLUMNS if name in table]:
+        raise UserError(f"{where} has the column {some(taken)}, a name that a run needs for itself.")
     if repeated := list(table.loc[table["scan"].duplicated(), "scan"]):
         raise UserError(f"{where}: these scans are listed more than once: {some(repeated)}.")
     labels = table.groupby("person")["label"].nunique()
@@ -87,8 +94,7 @@ def _measure(table: pd.DataFrame, series: Series, scans: list[str]) -> pd.DataFr
         rows.append((scan, len(arrays[0]), sum(dead), worst_share, digest(*arrays)))
     measured = pd.DataFrame(rows, columns=["scan", "frames", "dead_regions", "dead_share", "digest"])
     measured = measured.astype({"frames": "Int64", "dead_regions": "Int64", "dead_share": "float64"})
-    own = table.drop(columns=measured.columns[1:], errors="ignore")
-    return own.merge(measured, on="scan", how="left")
+    return table.merge(measured, on="scan", how="left")
 
 
 def _dead_regions(series: np.ndarray) -> int:

@@ -22,6 +22,12 @@ from fmri_cli.data.series import Origin
 T = TypeVar("T")
 Rows = Literal["auto", "frames", "regions"]
 UNNAMED = "own"  # the atlas of series that came without its name
+EXTERNAL = "in_test_cohort"  # the column that tells the two cohorts of `cv=external` apart
+# Columns that loading, segments and protocols add to the scans, and act on wherever they find them.
+ADDED_COLUMNS = (
+    *("included", "listed_as", "frames", "digest", "dead_regions", "dead_share"),
+    *("segment", "start", "owner", "copy", EXTERNAL),
+)
 
 
 @dataclass(frozen=True)
@@ -30,8 +36,8 @@ class Listing:
 
     `scans` has one row per scan: `person`, `scan` (unique, and independent of where the data lies), `site`,
     `label`, `age`, `sex` (`female` or `male`), `motion` (mean framewise displacement, mm), `reason` (empty,
-    or why the source itself rules the scan out) and any further columns, such as `tr` (seconds).
-    Unknown values are missing.
+    or why the source itself rules the scan out) and any further columns, such as `tr` (seconds),
+    but none of `ADDED_COLUMNS`. Unknown values are missing.
 
     A table of `regions` has one row per column of the series: `id` and, where known, `name`, `network`,
     `x`, `y` and `z`. One that does not fit the series is dropped.

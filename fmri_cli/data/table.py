@@ -1,6 +1,8 @@
 """A lab's own cohort: a sheet with one row per scan, and the series or images that it points to."""
 
 import json
+import os
+import re
 import unicodedata
 from contextlib import suppress
 from dataclasses import replace
@@ -22,7 +24,7 @@ from fmri_cli.data.nifti import repetition_time
 from fmri_cli.data.people import plain_id
 from fmri_cli.data.series import Origin, SeriesFile
 from fmri_cli.data.sheets import PERSON, NoHeader, Sheet, one_spelling, read_sheet
-from fmri_cli.data.source import UNNAMED, Listing, Rows, Source
+from fmri_cli.data.source import ADDED_COLUMNS, UNNAMED, Listing, Rows, Source
 
 # Hydra reads `true` as a boolean, and a sheet's labels are text.
 Word = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, bool) else value)]
@@ -40,8 +42,8 @@ _USUAL = {
     "tr": ("tr", "repetition_time"),
     "mask": ("mask",),
 }
+_AN_ID = re.compile(r"0\d|\d{16}")  # as a number, it would lose digits
 _FILE, _MASK = " file", " mask"  # no heading starts with a space
-_COMPUTED = ("reason", "included", "frames", "digest", "dead_regions", "dead_share", "listed_as")
 
 
 class Columns(Settings):
@@ -166,16 +168,19 @@ class Table(Source, ImageKeys):
             )
             advice = "If that is a code for a missing value, list it in data.missing."
             sheet.refuse(sheet.text(column[role]), low, f"must {bound}", advice)
-        used = {*scans, *_COMPUTED, *(column[role] for role in ("person", "label", "path", "mask"))}
-        further = sheet.table.loc[:, ~sheet.table.columns.duplicated(keep=False)]
-        return scans.join(
-            pd.DataFrame({name: self._further(sheet, further[name]) for name in further if name not in used})
-        )
+        used = {column[role] for role in ("person", "label", "path", "mask")}
+        used |= {role for role, heading in column.items() if role == heading}
+        further = {}
+        for heading, cells in sheet.table.loc[:, ~sheet.table.columns.duplicated(keep=False)].items():
+            if heading not in used:
+                taken = heading in scans or heading in ADDED_COLUMNS or heading.startswith("_")
+                further[f"sheet_{heading}" if taken else heading] = self._further(sheet, cells)
+        return scans.join(pd.DataFrame(further))
 
     def _further(self, sheet: Sheet, cells: pd.Series) -> pd.Series:
         """A column for `confounds` or `cv.group`: numbers if it has only those, and no id's leading zero."""
         alone, name = Sheet(sheet.where, cells.rename("value").to_frame(), sheet.delimiter), "value"
-        if not cells.str.match(r"0\d|\d{16}").any():
+        if not any(map(_AN_ID.match, set(cells.tolist()))):
             with suppress(UserError):
                 return alone.numbers(name, missing=self.missing)
         return alone.words(name, missing=self.missing)
@@ -188,6 +193,10 @@ class Table(Source, ImageKeys):
             raise UserError(f"The paths in {sheet} hold {ATLAS}. Say what it stands for with data.atlas.")
         folder = sheet.parent
         paths = [_locate(file.replace(ATLAS, atlas or ""), folder) for file in listed["file"]]
+        if len(paths) > 1 and not any(map(os.path.lexists, paths)):
+            raise UserError(
+                f"None of the files in {sheet} exists, such as {paths[0]}. Paths start at the sheet's folder."
+            )
         images = list(map(is_image, paths))
         parcellation = None
         if any(images) and atlas is None:

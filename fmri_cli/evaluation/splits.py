@@ -15,9 +15,9 @@ from pydantic import Field
 from fmri_cli.core.errors import UserError, some
 from fmri_cli.core.files import unescape
 from fmri_cli.core.settings import Rate, Seed, Settings, UserPath
-from fmri_cli.data.external import EXTERNAL
 from fmri_cli.data.people import match_ids
 from fmri_cli.data.sheets import read_sheet
+from fmri_cli.data.source import EXTERNAL
 
 ROLES = ("train", "validation", "test")
 _MAX_SPLIT_ROWS = 5_000_000
