@@ -47,6 +47,7 @@ _PCP = {
     "tt": ("tt_labels.csv", "tt_mask_pad.nii.gz"),
 }
 _IN_NILEARN = {"dosenbach160": "dosenbach_2010.csv", "power264": "power_2011.csv"}
+_CUT_SHORT = (*GZIP_ERRORS, zipfile.BadZipFile)
 _SCHAEFER = re.compile(r"schaefer([1-9]00|1000)(?:_(7|17))?")
 
 
@@ -186,5 +187,5 @@ def _check_download(content: bytes) -> None:
             zipfile.ZipFile(io.BytesIO(content))
         elif not re.search(rb"(?m)^\d+[,\t]", content):
             raise DamagedFile("it is not an atlas file")
-    except (*GZIP_ERRORS, zipfile.BadZipFile):
+    except _CUT_SHORT:
         raise DamagedFile("it is cut short") from None

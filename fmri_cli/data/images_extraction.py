@@ -73,7 +73,7 @@ def _average(image: Any, members: Sequence[np.ndarray]) -> tuple[np.ndarray, np.
 def _fit_maps(image: Any, maps: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Which maps have voxels, and the weights with which those fit each frame by least squares."""
     voxels = np.flatnonzero(inside & maps.any(axis=1))
-    covered = maps[voxels].any(axis=0)
+    covered = np.asarray(maps[voxels].any(axis=0))
     design = maps[voxels][:, covered].astype(np.float64)
     products, first, changes = [], None, np.zeros(len(voxels), bool)
     for piece in _frames(image, voxels):

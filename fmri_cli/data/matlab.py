@@ -39,7 +39,8 @@ def variables(content: bytes, most: int) -> dict[str, Variable]:
     """Unpacks `most` bytes at most. Damaged content raises nearly any kind of error."""
     from scipy.io import whosmat
 
-    found, order, total = {}, _order(content), 0
+    found: dict[str, Variable] = {}
+    order, total = _order(content), 0
     for number, (kind, data) in enumerate(_elements(memoryview(content)[_HEADER:], order)):
         if number == _MAX_ELEMENTS:
             raise DamagedFile(f"it has more than {_MAX_ELEMENTS:,} variables, which is the limit")
@@ -54,7 +55,7 @@ def variables(content: bytes, most: int) -> dict[str, Variable]:
         if len(flags) != 8:
             raise ValueError("a variable has no header")
         file = b"".join((content[:_HEADER], tag, body))
-        found |= {name: Variable(name, *about, file) for name, *about in whosmat(io.BytesIO(file))}
+        found |= {name: Variable(name, shape, of, file) for name, shape, of in whosmat(io.BytesIO(file))}
     return found
 
 

@@ -28,6 +28,7 @@ def open_image(path: Path) -> Iterator[Any]:
     from nibabel.wrapstruct import WrapStructError
 
     logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)  # it would name no file
+    errors = (*GZIP_ERRORS, HeaderDataError, WrapStructError, ValueError, OverflowError)
     size, packed = stamp(path)[1], path.name.lower().endswith(".gz")
     try:
         # One stream for all reads, or each block of frames would unpack the file from its start.
@@ -38,7 +39,7 @@ def open_image(path: Path) -> Iterator[Any]:
             _check_header(header, size * (_BEST_COMPRESSION if packed else 1))
             yield kind(ArrayProxy(stream, header, mmap=False), header.get_best_affine(), header)
             stream.read(1)  # after the last voxel, this makes gzip compare its checksum
-    except (*GZIP_ERRORS, HeaderDataError, WrapStructError, ValueError, OverflowError) as error:
+    except errors as error:
         cause = getattr(error, "strerror", None) or "it is not a whole NIfTI image"
         raise DamagedFile(cause) from None
 

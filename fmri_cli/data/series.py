@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 from isal import igzip, isal_zlib
@@ -18,7 +18,7 @@ from fmri_cli.data.matrices import DamagedFile, Matrix, cause_of, check_bytes, c
 from fmri_cli.data.memo import content_of, stamp
 from fmri_cli.data.text_series import parse_text
 
-GZIP_ERRORS = (OSError, EOFError, isal_zlib.error)
+GZIP_ERRORS: tuple[type[Exception], ...] = (OSError, EOFError, cast(Any, isal_zlib.error))
 _READERS = ("data/*series.py", "data/matlab.py", "data/text.py", "data/matrices.py", "data/limits.py")
 
 
