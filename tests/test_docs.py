@@ -77,12 +77,14 @@ def on_simulated_data(command):
     keys |= {key: value for key, value in small.items() if key in keys}
     if action not in ("compare", "explain") and "scan" not in keys:
         keys |= TINY | ({"data.seed": 1, "shared_ids": "false"} if action == "predict" else {})
-    if action in ("evaluate", "audit"):
+    if action in ("evaluate", "audit", "permute"):
         keys = {"baselines": "[]"} | keys | {"train.epochs": 1}
         keys |= {"figures": "false"} if action == "evaluate" else {}
         keys = {key: value for key, value in keys.items() if (key, value) != ("model", "gnn_lstm")}
         keys |= {"cv.folds": 2} if "cv" not in keys and "experiment" not in keys else {}
         keys |= {"tune.folds": 2} if any(key.startswith("tune.") for key in keys) else {}
+    if action == "permute":
+        keys["permutations"] = 2
     if keys.get("cv") == "external":
         keys |= {"cv.test_data.seed": 1, "cv.shared_ids": "false"}
     return shlex.join([*flags_of(arguments), *(f"{key}={value}" for key, value in sorted(keys.items()))])
