@@ -53,7 +53,7 @@ def test_the_bare_command_learns_the_simulated_effect():
         ("train.lrr=1", "There is no setting train.lrr"),
         ("model=gnn", "There is no model=gnn. Choose from"),
         ("data.size=${nothing}", "nothing"),
-        ("seed=1,2", "multirun"),
+        ("seed=1,2", "Add -m"),
         ("cv.folds=500", "cv.folds=500 is more than the cohort's 120 people."),
     ],
 )
