@@ -56,7 +56,7 @@ def assert_carries_on(work, expected):
     work()
     assert finished_fits("run").items() >= kept.items()
     assert results("run") == expected
-    assert not litter("run") and not litter("cache")
+    assert not litter("run")
 
 
 def at_each_moment(work, fault, every):

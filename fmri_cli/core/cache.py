@@ -89,7 +89,7 @@ class Cache:
 
     def _store(self, path: Path, key: str, content: bytes) -> None:
         try:
-            with atomic(path, sync=False) as file:
+            with atomic(path, sync=False, tidy=False) as file:  # `trim` tidies
                 file.write(digest(key, content).encode())
                 file.write(content)
             self._written += len(content)

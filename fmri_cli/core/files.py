@@ -19,13 +19,13 @@ _FORMULA = r"'*[=+\-@\t\r]"
 
 
 @contextmanager
-def atomic(path: Path, *, sync: bool = True) -> Iterator[IO[bytes]]:
+def atomic(path: Path, *, sync: bool = True, tidy: bool = True) -> Iterator[IO[bytes]]:
     """Write beside `path` and rename on success. `sync` makes the content survive a power cut.
 
-    Earlier attempts at this file are then removed. Their writers were killed, or have been overtaken.
+    `tidy` then removes earlier attempts at this file. Their writers were killed, or have been overtaken.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    earlier = _attempts_at(path)
+    earlier = _attempts_at(path) if tidy else []
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:12]}.partial")
     try:
         with partial.open("xb") as file:
