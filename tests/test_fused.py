@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from fmri_cli.features.graphs import Graph, gcn_normalise
-from fmri_cli.models import bnt, fused
+from fmri_cli.models import fused
 from fmri_cli.models.base import Shapes
+from fmri_cli.models.bnt import Bnt
 from fmri_cli.models.fused.winograd import Winograd
 from fmri_cli.models.gnn_lstm import GnnLstm
 from fmri_cli.models.lstm import Lstm
@@ -73,14 +74,8 @@ def test_mean_mlp(frames, training):
 
 
 @both_modes
-def test_bnt(training, monkeypatch):
-    model = bnt.Bnt(Shapes(2, {"connectivity": (10, 10)}), 2, 3, 12, 4, 5, 0.2).train(training)
-
-    def attend(query, key, value, dropout_p):  # torch's kernel would draw other random numbers
-        weights = (query @ key.mT / query.shape[-1] ** 0.5).softmax(-1)
-        return (model.encode[0].dropout(weights) if dropout_p else weights) @ value
-
-    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", attend)
+def test_bnt(training):
+    model = Bnt(Shapes(2, {"connectivity": (10, 10)}), 2, 3, 12, 4, 5, 0.2).train(training)
     assert_same(model, connectivity=torch.randn(3, 10, 10))
 
 
@@ -99,6 +94,17 @@ def test_skip_vote(shape, filters, detail, skips, monkeypatch):
     monkeypatch.setattr("fmri_cli.models.fused.skip_block._LARGE_IMAGE", 2**11)
     model = SkipVote(Shapes(2, {"connectivity": shape}), filters, detail, skips, 0.3)
     assert_same(model, connectivity=torch.randn(2, *shape))
+
+
+def test_a_gpus_form_of_the_recurrence_serves_bf16_and_graphs_that_need_gradients():
+    model = GnnLstm(Shapes(2, {"connectivity": (3, 9, 9)}), 8, 2, 1, 1, 0, True, 1, "region", "none")
+    model.head.reset_parameters()
+    nodes, rest = torch.randn(2, 3, 9, 9), (torch.randn(2, 4, 9), torch.tensor([4, 2]))
+    graph = gcn_normalise(Graph(rule="top", share=0.2, k=1).build(nodes))
+    expected = model(nodes, graph, *rest)[0]
+    with torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(model(nodes, graph, *rest)[0].float(), expected, atol=0.02, rtol=0)
+    assert torch.autograd.grad(model(nodes, graph.requires_grad_(), *rest)[0].sum(), graph)[0].any()
 
 
 @pytest.mark.parametrize("size", [1, 8, 11])

@@ -13,7 +13,6 @@ from torch.nn import functional
 from fmri_cli.core.settings import Rate
 from fmri_cli.models import fused
 from fmri_cli.models.base import Shapes
-from fmri_cli.models.fused.attention import attention
 from fmri_cli.models.fused.relu_dropout import relu_dropout_
 from fmri_cli.models.layers import Dropout
 from fmri_cli.models.pieces import in_pieces
@@ -41,20 +40,21 @@ class EncoderLayer(nn.Module):
         return self.norm2(tokens + self.dropout(self.feed_forward(tokens.flatten(0, 1))).view_as(tokens))
 
     def attend(self, tokens: Tensor) -> Tensor:
-        projected = self.project(tokens).unflatten(2, (3, self.heads, -1))
+        query, key, value = (
+            part.transpose(1, 2) for part in self.project(tokens).unflatten(2, (3, self.heads, -1)).unbind(2)
+        )
         rate = self.dropout.p * self.training
-        if rate and fused.applies(tokens):
-            mixed = attention(projected, self.dropout)
+        if rate and tokens.is_cpu:  # the CPU's fused kernel has no dropout, and its stand-in is slow
+            mixed = self.dropout(((query * query.shape[-1] ** -0.5) @ key.mT).softmax(-1)) @ value
         else:
-            query, key, value = (part.transpose(1, 2) for part in projected.unbind(2))
-            mixed = functional.scaled_dot_product_attention(query, key, value, dropout_p=rate).transpose(1, 2)
-        return self.merge(mixed.flatten(2))
+            mixed = functional.scaled_dot_product_attention(query, key, value, dropout_p=rate)
+        return self.merge(mixed.transpose(1, 2).flatten(2))
 
     def feed_forward(self, rows: Tensor) -> Tensor:
         """The rows are flat, since changing a view in place would copy the widest tensor for its gradient."""
         if fused.applies(rows):
             wide = relu_dropout_(self.widen(rows), self.dropout)
-            return torch.addmm(self.narrow.bias, wide, self.narrow.weight.T, alpha=self.dropout.gain)
+            return functional.linear(wide, self.narrow.weight * self.dropout.gain, self.narrow.bias)
         return self.narrow(self.dropout(self.widen(rows).relu_()))
 
 

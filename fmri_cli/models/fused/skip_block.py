@@ -1,6 +1,6 @@
 """Skip-Vote-Net's block. After max-pooling, only one pixel in 9 or 16 has a gradient, and only it is visited.
 
-Images are channels-last. B images, C input channels, F filters, Q pooled pixels in an image.
+Images are channels-last. B images, C input channels, F filters.
 """
 
 import math
@@ -25,6 +25,7 @@ _LARGE_IMAGE = 2**20  # values
 
 def skip_block(image: Tensor, approximation: nn.Conv2d, detail: nn.Linear | None, pool: int) -> Tensor:
     """tanh(x) is 2 sigmoid(2x) - 1. The sigmoid is three times as fast, and the rest can follow the pool."""
+    assert approximation.bias is not None
     kernels = [(approximation.weight, approximation.bias)]
     if detail:
         kernels.append((detail.weight[..., None, None], detail.bias))
