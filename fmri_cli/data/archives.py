@@ -30,7 +30,7 @@ class Archive:
             if self._contents is None:
                 try:
                     self._contents = dict(self._read())
-                except (tarfile.TarError, EOFError, isal_zlib.IsalError, igzip.BadGzipFile) as error:
+                except (tarfile.TarError, EOFError, isal_zlib.IsalError, igzip.BadGzipFile) as error:  # type: ignore[misc]
                     raise UserError(
                         f"{self.path} is cut off, damaged or not a tar archive ({error}). Download it again."
                     ) from None
