@@ -3,6 +3,7 @@
 Each stands beside a script of `usual_analyses.py` on the same scans and folds, or beside its runs by hand.
 """
 
+import shlex
 import subprocess
 import sys
 
@@ -12,14 +13,20 @@ import pandas as pd
 from benchmarks.compare import vary
 from benchmarks.harness import timed
 
-COHORT = ["data.size=400", "data.regions=64", "data.sites=8", "data.effect=0.15", "data.rescanned=0"]
-LINEAR = ["model=linear", "connectivity=pearson", "baselines=[]", *COHORT]
+LINEAR = ["model=linear", "connectivity=pearson"]
 COSTS = ["0.1", "1", "10"]
 PAPERS = ["paper_gnn_lstm", "paper_ensemble", "paper_skip_vote", "paper_volume"]
 
 
+def _on_cohort(bench, *overrides):
+    """In full it is as large as ABIDE I's default one. On the small one, starting up is much of the time."""
+    size, regions = (884, 116) if bench.full else (400, 64)
+    cohort = [f"data.size={size}", f"data.regions={regions}", "data.sites=8", "data.effect=0.15"]
+    return [*overrides, "baselines=[]", *cohort, "data.rescanned=0"]
+
+
 def tune(bench):
-    overrides = ["model=svm", "baselines=[]", *COHORT, "tune.metric=auc", f"tune.model.C=[{','.join(COSTS)}]"]
+    overrides = _on_cohort(bench, "model=svm", "tune.metric=auc", f"tune.model.C=[{','.join(COSTS)}]")
     ours = bench.command(overrides, bench.scratch / "tune", "tune-cache")
     seconds, auc = _usual("tune", _for_the_script(bench), *COSTS)
     yield "3 values, 10 x 5 folds, against GridSearchCV", _ratio(ours.seconds, seconds)
@@ -27,8 +34,8 @@ def tune(bench):
 
 
 def permute(bench):
-    count = 999 if bench.full else 99
-    overrides = ["action=permute", *LINEAR, f"permutations={count}"]
+    count = 99 if bench.full else 59
+    overrides = _on_cohort(bench, "action=permute", *LINEAR, f"permutations={count}")
     ours = bench.command(overrides, bench.scratch / "permuted", "permute-cache")
     seconds, p = _usual("permute", _for_the_script(bench), count)
     yield f"{count} times, against permutation_test_score", _ratio(ours.seconds, seconds)
@@ -37,7 +44,7 @@ def permute(bench):
 
 
 def compare(bench):
-    for count, permutations in ((2, 0), (20, 0), (20, 1000)):
+    for count, permutations in [(2, 0), (20, 1000)] + [(20, 0), (200, 0)] * bench.full:
         runs = bench.scratch / f"compare{count}"
         if not runs.exists():
             vary(_linear_run(bench), runs, count)
@@ -57,7 +64,9 @@ def explain(bench):
 
 def audit(bench):
     """By hand, each of its runs is a command. The cheapest is timed, with the cache already filled."""
-    cohort = [*LINEAR[:-1], "data.size=401", "data.length=200"]
+    if not bench.full:
+        return
+    cohort = [*LINEAR, "baselines=[]", "data.size=121"]  # unequal classes, so that upsampling is tried
     ours = bench.command(["action=audit", *cohort], bench.scratch / "audit", "audit-cache")
     runs = len(list((ours.out / "runs").iterdir()))
     one = bench.command(cohort, bench.scratch / "by-hand", "audit-cache")
@@ -66,11 +75,11 @@ def audit(bench):
 
 def papers(bench):
     """The same for `make paper-... QUICK=1 DATA=synthetic`, whose last listed run stands for all."""
-    for paper in PAPERS if bench.full else PAPERS[1:2]:
+    for paper in PAPERS * bench.full:
         overrides = ["action=reproduce", f"experiment={paper}", "quick=true", "data=synthetic"]
         ours = bench.command(overrides, bench.scratch / paper, paper)
         commands = pd.read_csv(ours.out / "quick-synthetic" / "runs.csv")["command"]
-        words = [word.strip("'") for word in commands.iloc[-1].split()[1:]]
+        words = shlex.split(commands.iloc[-1])[1:]
         kept = [word for word in words if not word.startswith(("cache=", "device="))]
         one = bench.command(kept, bench.scratch / f"{paper}-by-hand", paper)
         yield (
@@ -81,13 +90,13 @@ def papers(bench):
 
 def _linear_run(bench):
     if not (folder := bench.scratch / "analysed").exists():
-        bench.command(LINEAR, folder, "analyses")
+        bench.command(_on_cohort(bench, *LINEAR), folder, "analyses")
     return folder
 
 
 def _for_the_script(bench):
     """A folder with the cohort and our folds, which the script gets for nothing."""
-    _, cohort, splits, _ = bench.load(LINEAR)
+    _, cohort, splits, _ = bench.load(_on_cohort(bench, *LINEAR))
     (series,), folds = cohort.series.values(), np.empty(len(cohort.scans), int)
     for split in splits:
         folds[cohort.rows(split.test)] = split.fold
