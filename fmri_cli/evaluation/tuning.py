@@ -64,7 +64,7 @@ class _Inner(Order):
 
     @classmethod
     def of(cls, order: Order) -> Order:
-        return cls(**vars(order) | {"identity": digest(order.identity, "without weights")})
+        return replace(cls(**vars(order)), identity=digest(order.identity, "without weights"))
 
     def save(self, fit: Fit) -> None:
         super().save(replace(fit, state={}))
