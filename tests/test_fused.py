@@ -107,6 +107,14 @@ def test_a_gpus_form_of_the_recurrence_serves_bf16_and_graphs_that_need_gradient
     assert torch.autograd.grad(model(nodes, graph.requires_grad_(), *rest)[0].sum(), graph)[0].any()
 
 
+def test_mean_mlp_skips_padding_in_bf16_too():
+    model, series = MeanMlp(Shapes(2, {"series": (6, 5)}), 8, 0.4), torch.randn(2, 6, 5)
+    series[0, 3:] = torch.nan
+    with torch.autocast("cpu", torch.bfloat16):
+        model(series, torch.tensor([3, 6])).sum().backward()
+    assert all(values.grad.isfinite().all() for values in model.parameters())
+
+
 @pytest.mark.parametrize("size", [1, 8, 11])
 def test_winograd_is_a_convolution(size):
     inputs = [torch.randn(shape, requires_grad=True) for shape in ((2, 5, size, size), (7, 5, 3, 3), (7,))]

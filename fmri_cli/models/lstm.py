@@ -27,7 +27,7 @@ class SeriesLstm(nn.Module):
 
     def forward(self, series: Tensor, frames: Tensor) -> Tensor:
         """From `(B, T, N)` to the last or mean state `(B, d)` of each scan's own frames."""
-        if fused.applies(series):
+        if fused.applies(series, also_in_bf16=True):
             alike = frames.argsort(stable=True).split(_SCANS_AT_ONCE)
             return fused.without_padding(self._summary, series, frames, alike)
         return self._summary(series, frames)

@@ -23,7 +23,7 @@ class MeanMlp(nn.Module):
 
     def forward(self, series: Tensor, frames: Tensor) -> Tensor:
         """The last layer is linear, so it reads the mean of the frames' features, not every frame."""
-        if fused.applies(series):
+        if fused.applies(series, also_in_bf16=True):
             sums = self._sums_without_padding(series, frames)
         else:
             real = torch.arange(series.shape[1], device=series.device) < frames.unsqueeze(1)

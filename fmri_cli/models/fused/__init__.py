@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 
-def applies(values: Tensor) -> bool:
+def applies(values: Tensor, *, also_in_bf16: bool = False) -> bool:
     """Whether this is eager float32 arithmetic on the CPU."""
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_compiling() or not (values.is_cpu and values.dtype == torch.float32):
         return False
-    return values.is_cpu and values.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return also_in_bf16 or not torch.is_autocast_enabled("cpu")
 
 
 def weighted_sums(table: Tensor, rows: Tensor, bounds: Tensor, weights: Tensor) -> Tensor:
