@@ -42,15 +42,15 @@ def formats(bench):
         folder = _folder(bench)
         cohort = build(folder / "files", count := sizes[bench.full])
         load, files = _loader(cohort.keys, folder), [p for p in (folder / "files").rglob("*") if p.is_file()]
-        (series,) = load().series.values()
-        for ours, theirs in zip(series, cohort.read(), strict=True):
-            np.testing.assert_allclose(ours, theirs - (theirs - ours).mean(axis=0), atol=0.01)
-        seconds = []
+        (series,), seconds = load().series.values(), []
         for _ in range(REPEATS if bench.full else 1):
             shutil.rmtree(folder / "cache", ignore_errors=True)
             os.sync()
             limit, _ = timed(lambda files=files: sum(len(path.read_bytes()) for path in files))
-            seconds.append([limit, *(timed(work)[0] for work in (cohort.read, load, load))])
+            usual, expected = timed(cohort.read)
+            seconds.append((limit, usual, timed(load)[0], timed(load)[0]))
+        for ours, theirs in zip(series, expected, strict=True):  # denoised series differ in their means
+            assert np.abs(theirs - ours - (theirs - ours).mean(axis=0)).max() < 0.01
         limit, usual, cold, warm = np.median(seconds, axis=0)
         yield (
             f"{build.__name__}, {count:,} scans",

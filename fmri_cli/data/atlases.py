@@ -47,7 +47,7 @@ _PCP = {
     "tt": ("tt_labels.csv", "tt_mask_pad.nii.gz"),
 }
 _IN_NILEARN = {"dosenbach160": "dosenbach_2010.csv", "power264": "power_2011.csv"}
-_CUT_SHORT = (*GZIP_ERRORS, zipfile.BadZipFile)
+_CUT_SHORT: tuple[type[Exception], ...] = (*GZIP_ERRORS, zipfile.BadZipFile)
 _SCHAEFER = re.compile(r"schaefer([1-9]00|1000)(?:_(7|17))?")
 
 

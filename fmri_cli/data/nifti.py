@@ -28,7 +28,7 @@ def open_image(path: Path) -> Iterator[Any]:
     from nibabel.wrapstruct import WrapStructError
 
     logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)  # it would name no file
-    errors = (*GZIP_ERRORS, HeaderDataError, WrapStructError, ValueError, OverflowError)
+    errors: Any = (*GZIP_ERRORS, HeaderDataError, WrapStructError, ValueError, OverflowError)
     size, packed = stamp(path)[1], path.name.lower().endswith(".gz")
     try:
         # One stream for all reads, or each block of frames would unpack the file from its start.
