@@ -256,7 +256,7 @@ def test_real_halfpipe(real_data):
     samples = real_data / "samples"
     write("two.tsv", "participant_id\tgroup\nsub-10159\tcontrol\nsub-10171\tpatient\n")
     keys = [f"data.path={samples}/halfpipe", "data.participants=two.tsv"]
-    with pytest.raises(UserError, match=r"data.strategy=corrMatrix1 \(1 files\), data.strategy=corrMatrix2"):
+    with pytest.raises(UserError, match=r"data.strategy=corrMatrix1 \(1 file\), data.strategy=corrMatrix2"):
         load(*keys)
     cohort = load(
         *keys,
