@@ -5,17 +5,14 @@ import shutil
 import sys
 from pathlib import Path
 
-import hydra
 import pytest
 import torch
-from hydra.core.config_search_path import SearchPathQuery
-from hydra.core.global_hydra import GlobalHydra
 from hypothesis import settings
 from threadpoolctl import ThreadpoolController
 
-from fmri_cli.config import CONF, VERSION_BASE
 from fmri_cli.core.parallel import cores
 from fmri_cli.features.batching import torch_threads
+from fmri_cli.own_folders import searching
 from fmri_cli.training import identity
 from tests.helpers import ROOT, Mirror
 from tests.offline import sitecustomize
@@ -94,10 +91,7 @@ def own(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(identity, "_imported", {})
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    with hydra.initialize_config_dir(str(CONF), version_base=VERSION_BASE):
-        loader = GlobalHydra.instance().config_loader()
-        loader.get_search_path().prepend("command-line", f"file://{folder}", SearchPathQuery("schema"))
-        loader.repository.initialize_sources(loader.get_search_path())
+    with searching(folder):
         yield folder
     for name in (path.stem for path in folder.rglob("*.py")):
         if str(folder) in str(getattr(sys.modules.get(name), "__file__", "")):
