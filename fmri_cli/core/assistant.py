@@ -46,10 +46,10 @@ def assistant() -> Iterator[None]:
     try:
         yield
     finally:
-        _line = None
-        _unanswered.clear()
         process.kill()
         process.join()
+        _line = None
+        _unanswered.clear()
 
 
 def delegate(name: str, *arguments: Any) -> Callable[[], Any]:
@@ -78,8 +78,9 @@ def _answer(line: Connection) -> None:
     requests: SimpleQueue[bytes] = SimpleQueue()
 
     def listen() -> None:  # or a large request and a large answer would wait for each other
-        while True:
-            requests.put(line.recv_bytes())
+        with suppress(OSError, EOFError):  # the parent has finished
+            while True:
+                requests.put(line.recv_bytes())
 
     Thread(target=listen, daemon=True).start()
     while True:
