@@ -4,7 +4,7 @@
 
 It reads the sheet's files, cross-validates, and writes predictions, scores and three figures as PNG and PDF.
 What is the same in every fold is computed once, and kept on disk for the next run. It does less than
-`fmri-run`: no checks, tuning, calibration, intervals, saved fits or report.
+`fmri-run`: no checks, calibration, intervals, saved fits or report.
 """
 
 import sys
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from joblib import Memory
+from joblib import Memory, parallel_config
 
 NILEARN_KINDS = {"pearson": "correlation", "ledoit_wolf": "correlation", "partial": "partial correlation"}
 
@@ -43,14 +43,14 @@ def edges(paths, kind):
 
 def classical(sheet, model, kind, memory):
     from sklearn.dummy import DummyClassifier
-    from sklearn.linear_model import LogisticRegression
+    from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
     from sklearn.model_selection import StratifiedKFold, cross_val_predict
     from sklearn.pipeline import make_pipeline
     from sklearn.svm import SVC
 
     paths, estimator = list(sheet["path"]), LogisticRegression(max_iter=1000)
-    # Worker processes take seconds to start, which only the slow pipelines repay.
-    jobs = -1 if len(sheet) > 500 and (kind == "tangent" or model == "svm") else None
+    if len(sheet) <= 2000:  # our own model. Beyond that it takes hours, and the above is the quickest
+        estimator = RidgeClassifierCV(np.logspace(-1, 5, 17))
     if model in ("majority", "demographics"):
         features = pd.get_dummies(sheet[["site", "age", "sex", "motion"]])
         estimator = DummyClassifier() if model == "majority" else estimator
@@ -58,10 +58,12 @@ def classical(sheet, model, kind, memory):
         features, estimator = memory.cache(read)(paths), make_pipeline(measure(kind), estimator)
     else:
         features, estimator = memory.cache(edges)(paths, kind), SVC() if model == "svm" else estimator
-    method = "decision_function" if model == "svm" else "predict_proba"
+    method = "predict_proba" if model == "majority" else "decision_function"
     folds = StratifiedKFold(10, shuffle=True, random_state=0)
-    scores = cross_val_predict(estimator, features, sheet["patient"], cv=folds, method=method, n_jobs=jobs)
-    return sheet["patient"], 1 / (1 + np.exp(-scores)) if model == "svm" else scores[:, 1]
+    # Worker processes take seconds to start, which only the tangent space repays.
+    with parallel_config("loky" if kind == "tangent" else "threading"):
+        scores = cross_val_predict(estimator, features, sheet["patient"], cv=folds, method=method, n_jobs=-1)
+    return sheet["patient"], scores[:, 1] if model == "majority" else 1 / (1 + np.exp(-scores))
 
 
 def network(sheet, model, memory, out, epochs):

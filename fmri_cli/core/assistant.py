@@ -13,21 +13,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pkgutil import resolve_name
-from queue import SimpleQueue
-from threading import Thread
 from typing import Any
 
+_SURE_TO_FIT = 1000  # bytes of a request
 _line: Connection | None = None
 _unanswered: deque[list[Any]] = deque()  # where each answer goes, in the order of the requests
 
 
 @contextmanager
 def assistant() -> Iterator[None]:
-    """Enter this before torch is imported, or there will be none."""
+    """Enter this before torch is imported, or there will be none. An assistant may have one of its own."""
     from fmri_cli.core.parallel import cores, exit_with_parent, wait_until_safe_to_fork  # and so numpy
 
     global _line
-    if cores() == 1 or "torch" in sys.modules or not wait_until_safe_to_fork():
+    if _line or cores() == 1 or "torch" in sys.modules or not wait_until_safe_to_fork():
         yield
         return
     context = multiprocessing.get_context("fork")
@@ -40,7 +39,7 @@ def assistant() -> Iterator[None]:
         exit_with_parent()
         _answer(far_end)
 
-    process = context.Process(target=serve, daemon=True)
+    process = context.Process(target=serve)
     process.start()
     far_end.close()
     try:
@@ -58,15 +57,16 @@ def delegate(name: str, *arguments: Any) -> Callable[[], Any]:
     What fails in the assistant is done again here, so it must be safe to repeat.
     """
     answer: list[Any] = []
-    with suppress(OSError):  # the assistant was killed
-        if _line:
-            _line.send((name, arguments))
+    if _line:
+        request = pickle.dumps((name, arguments))
+        if len(request) > _SURE_TO_FIT and _unanswered:  # or it and a large answer would wait for each other
+            _wait_for(_unanswered[-1])
+        with suppress(OSError):  # the assistant was killed
+            _line.send_bytes(request)
             _unanswered.append(answer)
 
     def result() -> Any:
-        with suppress(OSError, EOFError):
-            while _line and any(answer is place for place in _unanswered):
-                _unanswered.popleft().extend(_line.recv())
+        _wait_for(answer)
         if not answer:
             answer.append(resolve_name(name)(*arguments))
         return answer[0]
@@ -74,18 +74,17 @@ def delegate(name: str, *arguments: Any) -> Callable[[], Any]:
     return result
 
 
+def _wait_for(answer: list[Any]) -> None:
+    with suppress(OSError, EOFError):
+        while _line and any(answer is place for place in _unanswered):
+            _unanswered.popleft().extend(_line.recv())
+
+
 def _answer(line: Connection) -> None:
-    requests: SimpleQueue[bytes] = SimpleQueue()
-
-    def listen() -> None:  # or a large request and a large answer would wait for each other
-        with suppress(OSError, EOFError):  # the parent has finished
-            while True:
-                requests.put(line.recv_bytes())
-
-    Thread(target=listen, daemon=True).start()
-    while True:
-        request, answer = requests.get(), []
-        with suppress(Exception):
-            name, arguments = pickle.loads(request)
-            answer.append(resolve_name(name)(*arguments))
-        line.send(answer)
+    with suppress(OSError, EOFError):  # the parent has gone
+        while True:
+            request, answer = line.recv_bytes(), []
+            with suppress(Exception):
+                name, arguments = pickle.loads(request)
+                answer.append(resolve_name(name)(*arguments))
+            line.send(answer)

@@ -3,6 +3,7 @@
 import io
 import textwrap
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import matplotlib
@@ -13,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.ticker import MaxNLocator
 
+from fmri_cli.core.assistant import assistant, delegate
 from fmri_cli.core.files import atomic, write_bytes
 from fmri_cli.evaluation import metrics
 from fmri_cli.models.history import History
@@ -40,15 +42,22 @@ _PLURALS = {"person": "people", "scan": "scans", "segment": "segments"}
 
 
 def write_figures(drawing: Drawing, folder: Path) -> None:
+    with assistant():
+        others = delegate(f"{__name__}:_write", drawing, folder, ["calibration", "roc"])
+        _write(drawing, folder, ["confusion", "training"])
+        others()
+
+
+def _write(drawing: Drawing, folder: Path, names: Sequence[str]) -> None:
+    make = {
+        "confusion": partial(confusion, drawing.levels, drawing.classes),
+        "roc": partial(roc, drawing.predictions, drawing.classes),
+        "calibration": partial(calibration, drawing.predictions, drawing.classes),
+        "training": partial(_training, drawing.histories),
+    }
     with matplotlib.rc_context(STYLE):
-        figures = {
-            "confusion": confusion(drawing.levels, drawing.classes),
-            "roc": roc(drawing.predictions, drawing.classes),
-            "calibration": calibration(drawing.predictions, drawing.classes),
-            "training": _training(drawing.histories),
-        }
-        for name, figure in figures.items():
-            save_figure(figure, drawing.title, folder, name)
+        for name in names:
+            save_figure(make[name](), drawing.title, folder, name)
 
 
 def warm_up() -> None:
