@@ -53,6 +53,7 @@ def _alone(model, *keys, scans=1000):
 AXES = {
     "scans": {"100": Case(100), "1k": Case(), "10k": Case(10_000, slow=True)},
     "regions": {regions: Case(regions=regions, slow=regions > 39) for regions in (39, 200, 400)},
+    "large": {"10k": Case(10_000, 200, kind="log", script=None, slow=True)},
     "kinds": {kind: Case(kind=kind, slow=kind != "log") for kind in KINDS if kind != Case.kind},
     "models": {
         **{model: Case(model=model, kind=None, slow=True) for model in ("majority", "demographics")},

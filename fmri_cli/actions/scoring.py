@@ -69,7 +69,7 @@ class Scorer:
             rows = np.flatnonzero([person not in fits[number][1] for person in people])
             return rows, np.full(len(rows), number), applied[number].probabilities(rows)
 
-        found = spread(of_fit, applied, self.device) if len(applied) > 1 else map(of_fit, applied)
+        found = spread(of_fit, list(applied), self.device) if len(applied) > 1 else map(of_fit, applied)
         rows, numbers, probabilities = map(np.concatenate, zip(*found, strict=True))
         table = examples.rows.filter(["person", "scan", "segment", "site", "label"]).iloc[rows]
         if len(odd := table["scan"][~np.isfinite(probabilities).all(axis=1)].unique()):

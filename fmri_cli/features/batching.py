@@ -1,8 +1,9 @@
 """Spreading tensor work over the machine."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from threading import current_thread, main_thread
 from typing import TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from fmri_cli.core.parallel import cores, thread_map
 
 T = TypeVar("T")
 R = TypeVar("R")
+_FEW = 4  # pieces that a fit's own thread does sooner than it starts others
 
 
 @contextmanager
@@ -26,7 +28,7 @@ def torch_threads(count: int) -> Iterator[None]:
 
 def spread(
     function: Callable[[T], R],
-    items: Iterable[T],
+    items: Sequence[T],
     device: torch.device,
     *,
     ordered: bool = True,
@@ -41,6 +43,9 @@ def spread(
         yield from map(function, items)
         return
     with torch_threads(1):
+        if len(items) <= (1 if current_thread() is main_thread() else _FEW):
+            yield from map(function, items)
+            return
         yield from thread_map(
             function,
             items,

@@ -4,7 +4,6 @@ Importing scipy's optimisers would take longer than fitting a small cohort.
 """
 
 import numpy as np
-from scipy.special import log_softmax
 from torch import Tensor
 
 _MIN_SLOPE = 1e-3  # calibration may flatten the ranking of people, but never reverse it
@@ -30,7 +29,8 @@ def _fit(design: np.ndarray, fixed: np.ndarray | float, targets: np.ndarray) -> 
     """The parameters of the logits `design @ parameters + fixed` with the least cross-entropy."""
 
     def log_probabilities(parameters: np.ndarray) -> np.ndarray:
-        return log_softmax(design @ parameters + fixed, axis=1)
+        logits = design @ parameters + fixed
+        return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 
     parameters = np.zeros(design.shape[-1])
     for _ in range(_MAX_STEPS):
@@ -39,9 +39,9 @@ def _fit(design: np.ndarray, fixed: np.ndarray | float, targets: np.ndarray) -> 
         centred = design - (shares * design).sum(1, keepdims=True)
         curvature = np.tensordot(shares * centred, centred, ((0, 1), (0, 1)))
         step = np.linalg.lstsq(curvature, np.tensordot(targets, centred), rcond=1e-12)[0]
-        while np.abs(step).max() > 1e-6 and np.vdot(targets, log_probabilities(parameters + step) - logs) < 0:
+        while np.abs(step).max() > 1e-4 and np.vdot(targets, log_probabilities(parameters + step) - logs) < 0:
             step /= 2
         parameters += step
-        if np.abs(step).max() <= 1e-6:
+        if np.abs(step).max() <= 1e-4:  # convergence is quadratic
             break
     return parameters
