@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
@@ -28,7 +29,9 @@ def assert_each_fold_is_a_plain_run_of_its_choice(folder, key, overrides):
     predictions = read(folder, "predictions.csv")
     for fold, value in chosen(folder, key).items():
         plain = read(run(*overrides, f"{key}={value}"), "predictions.csv")
-        assert predictions[predictions["fold"] == fold].equals(plain[plain["fold"] == fold])
+        # A tuned network predicts its test people in batches with the validation people, which rounds apart.
+        own, expected = (table[table["fold"] == fold] for table in (predictions, plain))
+        pd.testing.assert_frame_equal(own, expected, rtol=0, atol=1e-6)
 
 
 def test_an_estimator_is_chosen_on_inner_folds_and_fitted_again(monkeypatch, capsys):
