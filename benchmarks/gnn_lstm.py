@@ -57,18 +57,15 @@ def _usual_step(recipe, cohort, split, engine, steps):
 
 
 def command(bench, model="gnn_lstm"):
-    """On the CPU the default run is long, so the quick benchmark stops after one epoch."""
-    whole = bench.full or bench.device == "cuda"
-    out = bench.scratch / model
-    if whole and bench.device == "cpu":
-        out = bench.folder / model
-    resumed = out.exists()
-    overrides = [f"model={model}", *DEFAULT_COHORT] + ["train.epochs=1"] * (not whole)
+    """On the CPU the default run is long, so it is only in the full benchmark."""
+    if bench.device == "cpu" and not bench.full:
+        return
+    out = (bench.folder if bench.device == "cpu" else bench.scratch) / model
+    title = "defaults, " + ("resumed" if out.exists() else "cold cache")
+    overrides = [f"model={model}", *DEFAULT_COHORT]
     cold = bench.command(overrides, out, f"{model}-cache")
-    title = ("defaults" if whole else "1 epoch") + (", resumed" if resumed else ", cold cache")
     yield title, f"{cold.seconds:.1f} s, peak memory {cold.peak_gb:.2f} GB"
-    if whole:
-        yield "AUC, accuracy", f"{cold.score()}, {cold.score('accuracy')}"
+    yield "AUC, accuracy", f"{cold.score()}, {cold.score('accuracy')}"
     again = bench.command(overrides, out, f"{model}-cache")
     yield "the same command again", f"{again.seconds:.1f} s"
 

@@ -15,7 +15,8 @@ OVERRIDES = ["model=skip_vote", "data=adhd200_nyu", "cv.folds=5"]
 def step(filters, bench):
     """The paper's 64 filters take seconds a step on a CPU. There, an epoch is one person's 8 segments."""
     gpu = bench.device == "cuda"
-    one_step = filters == 64 and not gpu
+    if (one_step := filters == 64 and not gpu) and not bench.full:
+        return
     keys = [f"model.filters={filters}", "train.monitor=null"] + ["features.segments.count=8"] * one_step
     experiment, cohort, splits, engine = bench.load([*OVERRIDES, *keys])
     recipe, people = experiment.model, 1 if one_step else 64 if gpu else 16

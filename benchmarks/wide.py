@@ -70,8 +70,22 @@ AXES = {
 def compare(case, bench):
     if case.slow and not bench.full:
         return
-    folder = bench.scratch / "wide"
-    folder.mkdir()
+    # Short commands are at the mercy of whatever else the machine does, so each side's best try counts.
+    tries = [list(_try(case, bench)) for _ in range(3 if bench.full and not case.slow else 1)]
+    for state, pairs in zip(("cold", "warm"), zip(*tries, strict=True), strict=True):
+        ours, peer = (side[0] and min(side) for side in zip(*pairs, strict=True))
+        figure = ours[1] + (f"; peer {peer[1]}: {peer[0] / ours[0]:.1f}x" if peer else "")
+        yield f"{case.scans:,} scans, {case.regions} regions, {state}", figure
+    if case.model == "linear":
+        yield (
+            "the limit, cold",
+            f"{_limit(case, write_cohort(bench.scratch, case.scans, case.regions)):.1f} s",
+        )
+
+
+def _try(case, bench):
+    """Our figures and the peer's, from a cold cache and then from a warm one."""
+    (folder := bench.scratch / "wide").mkdir()
     if case.model == "volume_ecc":  # the simulated cohort has images
         sheet, data = None, _simulated(case.scans, case.regions)
     else:
@@ -81,14 +95,8 @@ def compare(case, bench):
     for state in ("cold", "warm"):
         os.sync()
         ours = bench.command(dict.fromkeys([*keys, *data, *case.keys]), folder / state, folder / "cache")
-        figure = f"{ours.seconds:.1f} s, {ours.peak_gb:.1f} GB, AUC {_auc(ours):.3f}"
-        if case.script is not None:
-            peer = _script(case, bench, sheet, folder / f"peer-{state}")
-            figure += f"; peer {peer.seconds:.1f} s, {peer.peak_gb:.1f} GB, AUC {_auc(peer):.3f}"
-            figure += f": {peer.seconds / ours.seconds:.1f}x"
-        yield f"{case.scans:,} scans, {case.regions} regions, {state}", figure
-    if case.model == "linear":
-        yield "the limit, cold", f"{_limit(case, sheet):.1f} s"
+        peer = None if case.script is None else _script(case, bench, sheet, folder / f"peer-{state}")
+        yield _figures(ours), peer and _figures(peer)
     shutil.rmtree(folder)
 
 
@@ -101,8 +109,9 @@ def _script(case, bench, sheet, out):
     return measure(arguments, out, environment | {"MPLBACKEND": "agg"})
 
 
-def _auc(command):
-    return pd.read_csv(command.out / "metrics.csv").set_index("metric")["value"]["auc_pooled"]
+def _figures(command):
+    auc = pd.read_csv(command.out / "metrics.csv").set_index("metric")["value"]["auc_pooled"]
+    return command.seconds, f"{command.seconds:.1f} s, {command.peak_gb:.1f} GB, AUC {auc:.3f}"
 
 
 def _limit(case, sheet):
