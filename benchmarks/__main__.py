@@ -42,7 +42,7 @@ def main():
         bench = Bench(Path("outputs/bench"), Path(scratch), device.type, arguments.full)
         for name in chosen:
             for what, figure in BENCHMARKS[name](bench):
-                print(f"{name:<18}{what:<48}{figure}", flush=True)
+                print(f"{name:<26}{what:<48}{figure}", flush=True)
 
 
 if __name__ == "__main__":
